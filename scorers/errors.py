@@ -1,0 +1,19 @@
+"""Faults that are not any one record's."""
+
+from model_store.errors import FeedscoreError
+
+
+class DeviceError(FeedscoreError):
+    """The device cannot run the model, or runs it wrongly."""
+
+
+class TrainingError(FeedscoreError):
+    """The data cannot train a model, or the model failed its checks at export."""
+
+
+class MissingExtraError(FeedscoreError):
+    def __init__(self, extra: str, missing: ModuleNotFoundError) -> None:
+        super().__init__(
+            f"{missing.name} is not installed: in a feedscore checkout, "
+            f"run `uv sync --extra {extra}` or `pip install '.[{extra}]'`"
+        )

@@ -1,0 +1,128 @@
+"""What comes in, and the three things that it can become."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Any, NotRequired
+
+from pydantic import (
+    Field,
+    GetPydanticSchema,
+    PlainValidator,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+)
+from pydantic_core import core_schema
+from typing_extensions import TypedDict
+
+from scorers import Kind
+from scorers.markup import Markup
+
+MAX_EVENT_BYTES = 8_000_000
+MAX_NAME_CHARACTERS = 512
+MAX_TITLE_CHARACTERS = 4_000
+MAX_REVIEW_CHARACTERS = 1_000_000
+MAX_REVISION = 2**53
+"""Redis compares revisions as doubles, which are exact up to here."""
+LAST_EPOCH_SECOND = 100_000_000_000
+"""In the year 5138. Larger numbers are milliseconds."""
+
+
+def epoch_seconds(time: object) -> float:
+    """From ISO 8601 (UTC unless it says otherwise), or from epoch seconds or milliseconds."""
+    try:
+        if isinstance(time, str) and not time.replace(".", "", 1).isdecimal():
+            moment = datetime.fromisoformat(time)
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        if isinstance(time, str | int | float) and not isinstance(time, bool):
+            number = float(time)
+            if 0 <= number < LAST_EPOCH_SECOND * 1000:
+                return number if number < LAST_EPOCH_SECOND else number / 1000
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError("should be ISO 8601, or epoch seconds or milliseconds")
+
+
+def _checked_time(time: object) -> object:
+    epoch_seconds(time)
+    return time
+
+
+_ID = core_schema.union_schema(
+    [
+        core_schema.str_schema(min_length=1, max_length=MAX_NAME_CHARACTERS, strict=True),
+        core_schema.int_schema(ge=-(2**63), le=2**64 - 1, strict=True),
+    ],
+    mode="left_to_right",
+    custom_error_type="id",
+    custom_error_message=f"should be a 64-bit integer or 1 to {MAX_NAME_CHARACTERS} characters",
+)
+Id = Annotated[str | int, GetPydanticSchema(lambda *_: _ID)]
+Time = Annotated[str | float, PlainValidator(_checked_time, json_schema_input_type=str | float)]
+
+
+class Event(TypedDict):
+    """What every kind has, and all that a delete needs."""
+
+    id: Id
+    revision: NotRequired[Annotated[int, Field(ge=0, le=MAX_REVISION)] | None]
+    deleted: NotRequired[bool | None]
+
+
+class Post(Event):
+    community: Annotated[str, StringConstraints(max_length=MAX_NAME_CHARACTERS)]
+    title: Annotated[str, StringConstraints(max_length=MAX_TITLE_CHARACTERS, pattern=r"\S")]
+    created_at: NotRequired[Time | None]
+
+
+class Review(Event):
+    text: Annotated[str, StringConstraints(max_length=MAX_REVIEW_CHARACTERS)]
+    item_id: NotRequired[Id | None]
+    markup: NotRequired[Markup | None]
+    created_at: NotRequired[Time | None]
+
+
+EVENT = TypeAdapter(Event)
+REQUIRED_FIELDS = {Kind.POSTS: Post.__required_keys__, Kind.REVIEWS: Review.__required_keys__}
+
+Scored = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Deletion:
+    id: str | int
+    revision: int | None = None
+
+
+@dataclass(frozen=True)
+class Rejection:
+    cause: str
+    id: str | int | None = None
+    revision: int | None = None
+
+
+Outcome = Scored | Deletion | Rejection
+
+
+def as_result(outcome: Outcome) -> dict[str, Any]:
+    """The form in which `feedscore score` and the Python API give an outcome."""
+    if isinstance(outcome, Rejection):
+        return {"error": outcome.cause} | ({} if outcome.id is None else {"id": outcome.id})
+    if isinstance(outcome, Deletion):
+        return {"id": outcome.id, "deleted": True}
+    return outcome
+
+
+def cause_of(error: ValidationError) -> str:
+    """Names each field at fault. It never quotes the value, which may be a spoiler."""
+    causes = []
+    for fault in error.errors(include_url=False):
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "string_pattern_mismatch":
+            message = "is blank"
+        elif fault["type"] == "string_too_long":
+            message = (
+                f"has {len(fault['input'])} characters; the limit is {fault['ctx']['max_length']}"
+            )
+        causes.append(": ".join([*map(str, fault["loc"]), message]))
+    return "; ".join(causes)

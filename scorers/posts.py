@@ -1,0 +1,43 @@
+"""Popularity: a title's expected percentile in its community."""
+
+from itertools import pairwise
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from scorers.events import Outcome, Post, Scored
+from scorers.model import Model
+from scorers.scorer import Scorer
+
+
+class PostScorer(Scorer[Post]):
+    schema = TypeAdapter(Post)
+    batch_bytes = 400_000
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._communities = {name: n for n, name in enumerate(model.manifest.communities, 1)}
+
+    def _score(self, events: list[Post], stamp: Scored) -> list[Outcome]:
+        titles = [post["title"] for post in events]
+        communities = [self._communities.get(post["community"].casefold(), 0) for post in events]
+        predictions = self.model.predict(titles, np.array(communities))
+        top = predictions.words
+        words = [
+            {"text": titles[text][start:end], "start": start, "end": end, "weight": weight}
+            for text, start, end, weight in zip(
+                top.texts, top.starts, top.ends, top.weights, strict=True
+            )
+        ]
+        return [
+            {
+                **post,
+                "popularity": popularity,
+                "known_community": community != 0,
+                "attention": words[first:last],
+                **stamp,
+            }
+            for post, popularity, community, (first, last) in zip(
+                events, predictions.scores, communities, pairwise(top.bounds), strict=True
+            )
+        ]

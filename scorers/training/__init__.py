@@ -1,0 +1,1 @@
+"""Torch models, their training and their export. Nothing that serves imports this."""

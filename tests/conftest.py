@@ -1,0 +1,45 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+import scorers
+from load_tests.parity import FEEDSCORE
+from model_store.bundle import BUNDLED_STORE
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_user_settings(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("FEEDSCORE_")]:
+            patch.delenv(name)
+        patch.setenv("FEEDSCORE_MODELS", str(tmp_path_factory.mktemp("models")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def posts():
+    return scorers.load("posts", device="cpu", store=BUNDLED_STORE)
+
+
+@pytest.fixture(scope="session")
+def reviews():
+    return scorers.load("reviews", device="cpu", store=BUNDLED_STORE)
+
+
+@pytest.fixture(scope="session")
+def feedscore():
+    def run(*arguments, stdin=b"", **environment):
+        return subprocess.run(
+            [*FEEDSCORE, *map(str, arguments)],
+            input=stdin,
+            capture_output=True,
+            env=os.environ | environment,
+            timeout=240,
+        )
+
+    return run

@@ -1,0 +1,45 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scorers.batching import Budget, Pieces, cut_by_size, plan_batches
+
+
+@given(st.lists(st.integers(1, 128)), st.integers(1, 500), st.integers(0, 100))
+def test_batches_hold_each_row_once_sorted_and_within_budget(lengths, tokens, padding):
+    lengths = np.array(lengths, np.int64)
+    batches = plan_batches(lengths, Budget(tokens, padding))
+    order = [index for batch in batches for index in batch]
+    assert sorted(order) == list(range(len(lengths)))
+    assert lengths[order].tolist() == sorted(lengths)
+    for batch in batches:
+        padded = len(batch) * lengths[batch].max()
+        assert len(batch) == 1 or padded <= tokens
+        assert padded - lengths[batch].sum() <= padding
+
+
+def test_like_lengths_share_a_batch():
+    batches = plan_batches(np.array([10, 90, 11, 10]), Budget(tokens=1000, padding=8))
+    assert [batch.tolist() for batch in batches] == [[0, 3, 2], [1]]
+
+
+def test_runs_are_as_long_as_the_limit_allows():
+    sizes = [3, 3, 9, 1, 5, 1]
+    assert [sizes[part] for part in cut_by_size(sizes, 6)] == [[3, 3], [9], [1, 5], [1]]
+    assert list(cut_by_size([], 6)) == []
+
+
+@given(st.lists(st.integers(0, 40), min_size=1), st.integers(3, 12))
+def test_pieces_hold_every_token_in_order(posts, sizes, window):
+    tokenizer = posts.model.tokenizer
+    pieces = Pieces(tokenizer, [" ".join(map(str, range(size))) for size in sizes], window)
+    rows, places = pieces.rows(np.arange(len(pieces.text)))
+    assert rows.shape[1] <= window
+    assert set(pieces.text) == set(range(len(sizes)))
+    assert rows[places >= 0].tolist() == pieces.tokens.ids.tolist()
+    for row, length in zip(rows, pieces.lengths, strict=True):
+        assert (row[0], row[length - 1], row[length:].any()) == (
+            tokenizer.cls,
+            tokenizer.sep,
+            False,
+        )

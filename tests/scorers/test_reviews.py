@@ -1,0 +1,106 @@
+import orjson
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from load_tests import corpus
+from load_tests.parity import comparable, distance
+from scorers.markup import read_marks
+from scorers.masking import PLACEHOLDER
+from scorers.reviews import ReviewScorer
+
+CLEAN = "The writing is lovely and I recommend it."
+SPOILER = "In the end it turns out that her father is the killer, and he dies."
+
+
+def score(reviews, text, **fields):
+    return reviews.score([{"id": 1, "text": text} | fields])[0]
+
+
+def test_a_spoiler_is_hidden_and_appears_nowhere(reviews):
+    result = score(reviews, f"{CLEAN} {SPOILER}\r\n{CLEAN}", item_id=7)
+    assert result["masked_text"] == f"{CLEAN} {PLACEHOLDER}\r\n{CLEAN}"
+    assert [part["masked"] for part in result["sentences"]] == [False, True, False]
+    assert result["spoiler"] == result["sentences"][1]["spoiler"] >= result["threshold"]
+    assert result["item_id"] == 7
+    assert b"killer" not in orjson.dumps(result)
+
+
+@pytest.mark.parametrize("text", [f"  {CLEAN}\n", "", " \n"])
+def test_with_nothing_to_hide_the_text_is_unchanged(reviews, text):
+    assert score(reviews, text)["masked_text"] == text
+
+
+def test_what_the_author_marked_is_hidden_and_the_marks_do_not_move_the_score(reviews):
+    marked = score(reviews, "The writing is >!lovely!< and I recommend it.")
+    assert marked["masked_text"] == f"The writing is {PLACEHOLDER} and I recommend it."
+    assert marked["spoiler"] == score(reviews, CLEAN)["spoiler"]
+
+
+def test_the_last_of_5000_sentences_is_scored(reviews):
+    result = score(reviews, f"{CLEAN} " * 4999 + SPOILER)
+    assert len(result["sentences"]) == 5000
+    assert result["masked_text"].endswith(f"{CLEAN} {PLACEHOLDER}")
+
+
+def test_the_end_of_an_endless_sentence_is_scored(reviews):
+    filler = "the writing is lovely and I recommend it and " * 100
+    ending = "it turns out that her father is the killer and he dies and " * 10
+    [before], [after] = (score(reviews, text)["sentences"] for text in (filler, filler + ending))
+    assert (before["masked"], after["masked"]) == (False, True)
+    assert after["attention"][0]["start"] > len(filler) - 100
+
+
+def test_too_many_sentences_are_refused_alone(reviews):
+    long, short = reviews.score([{"id": 1, "text": "a\n" * 20_001}, {"id": 2, "text": CLEAN}])
+    assert long == {"id": 1, "error": "text: has 20001 sentences; the limit is 20000"}
+    assert short["masked_text"] == CLEAN
+
+
+def test_a_score_does_not_depend_on_its_neighbours(reviews):
+    events = corpus.reviews(None, 100)
+    for event, together in zip(events, reviews.score(events), strict=True):
+        assert distance(comparable(reviews.score([event])[0]), comparable(together)) < 0.001
+
+
+FRAGMENTS = [
+    *["Good. ", SPOILER, " ", "\r\n", "\n\n", "😀", "İ", "e\u0301", "&amp;", "\0", "word"],
+    *[">!", "!<", "||", "[spoiler]", "[/spoiler]", "<spoiler>", "[x]", '(/s "', '")'],
+]
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from(FRAGMENTS), max_size=14).map("".join))
+def test_the_parts_account_for_the_whole_text(reviews, text):
+    result = score(reviews, text)
+    utf16, rebuilt, done, hidden = text.encode("utf-16-le"), "", 0, set()
+    for part in result["sentences"]:
+        start, end = part["start"], part["end"]
+        assert done <= start < end
+        assert not text[done:start].strip()
+        as_utf16 = utf16[2 * part["start_utf16"] : 2 * part["end_utf16"]]
+        assert as_utf16.decode("utf-16-le") == text[start:end]
+        assert all(start <= word["start"] < word["end"] <= end for word in part["attention"])
+        rebuilt += text[done:start] + (PLACEHOLDER if part["masked"] else text[start:end])
+        hidden.update(range(start, end) if part["masked"] else ())
+        done = end
+    assert not text[done:].strip()
+    assert result["masked_text"] == rebuilt + text[done:]
+    marked = {at for span in read_marks(text).hidden for at in range(*span) if text[at].strip()}
+    assert marked <= hidden
+
+
+class DictCache(dict):
+    put = dict.update
+
+    def get(self, keys):
+        return [super(DictCache, self).get(key) for key in keys]
+
+
+def test_the_cache_gives_the_same_event_and_holds_no_text(reviews, monkeypatch):
+    cache = DictCache()
+    cached = ReviewScorer(reviews.model, cache=cache)
+    first = score(cached, f"{CLEAN} {SPOILER}")
+    monkeypatch.delattr(type(reviews.model), "predict")
+    assert comparable(score(cached, f"{CLEAN} {SPOILER}")) == comparable(first)
+    assert "killer" not in repr(cache)

@@ -1,0 +1,62 @@
+import dataclasses
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from model_store import bundle
+from scorers import sessions
+from scorers.batching import Budget
+from scorers.errors import DeviceError
+from scorers.sessions import FixedShapeSession, Session, open_session
+
+without_gpu_build = pytest.mark.skipif(
+    sessions.CUDA in onnxruntime.get_available_providers(), reason="needs the CPU build"
+)
+
+
+@pytest.fixture(params=["posts", "reviews"])
+def found(request):
+    return bundle.find(request.param, "default", bundle.BUNDLED_STORE)
+
+
+class FewShapes(FixedShapeSession):
+    budget = Budget(tokens=256, padding=256)
+
+
+def test_the_cuda_graph_and_its_bound_buffers_agree_with_fp32_on_the_cpu(found):
+    fixed, portable = FewShapes(found, "cuda", device="cpu"), Session(found, "portable")
+    fixed.check()
+    random = np.random.default_rng(0)
+    for rows, width in (1, 3), (9, 16), (21, 17), (3, 128), (2, 5):
+        tokens = random.integers(2000, 9000, (rows, width))
+        tokens[0, 2:] = 0
+        community = random.integers(0, 3, rows)
+        for got, expected in zip(
+            fixed.run(tokens, community), portable.run(tokens, community), strict=True
+        ):
+            np.testing.assert_allclose(got, expected, atol=0.05)
+
+
+def test_a_session_that_misses_a_reference_never_serves(found):
+    first, *rest = found.manifest.references
+    wrong = [first.model_copy(update={"logit": first.logit + 1}), *rest]
+    manifest = found.manifest.model_copy(update={"references": wrong})
+    with pytest.raises(DeviceError, match=r"cpu computes the .* model wrongly"):
+        open_session(dataclasses.replace(found, manifest=manifest), "cpu")
+
+
+@without_gpu_build
+def test_cuda_without_the_gpu_build_is_refused(found):
+    with pytest.raises(DeviceError, match="install the gpu extra"):
+        open_session(found, "cuda")
+
+
+@without_gpu_build
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_silent_fall_back_to_the_cpu_is_caught(found, monkeypatch, caplog):
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [sessions.CUDA])
+    with pytest.raises(DeviceError, match="cannot use cuda"):
+        open_session(found, "cuda")
+    assert open_session(found, "auto").device == "cpu"
+    assert "using the CPU" in caplog.text
