@@ -1,0 +1,77 @@
+# CPU: docker compose up
+# GPU: docker compose --profile gpu up worker-gpu
+name: feedscore
+
+x-feedscore: &feedscore
+  build: .
+  environment: &addresses
+    FEEDSCORE_KAFKA: kafka:19092
+    FEEDSCORE_REDIS: redis://redis:6379
+
+x-worker: &worker
+  <<: *feedscore
+  restart: unless-stopped
+  stop_grace_period: 30s
+  depends_on:
+    topics: { condition: service_completed_successfully }
+    redis: { condition: service_healthy }
+
+services:
+  kafka:
+    image: apache/kafka:4.4.0
+    ports: ["127.0.0.1:9092:9092"]
+    volumes: ["kafka:/var/lib/kafka/data"]
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_LISTENERS: HOST://:9092,DOCKER://:19092,CONTROLLER://:9093
+      KAFKA_ADVERTISED_LISTENERS: HOST://127.0.0.1:9092,DOCKER://kafka:19092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: HOST:PLAINTEXT,DOCKER:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: DOCKER
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@kafka:9093
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+    healthcheck:
+      test: /opt/kafka/bin/kafka-topics.sh --bootstrap-server kafka:19092 --list
+      interval: 10s
+      timeout: 20s
+      retries: 12
+
+  redis:
+    image: redis:8
+    ports: ["127.0.0.1:6379:6379"]
+    volumes: ["redis:/data"]
+    healthcheck:
+      test: redis-cli ping | grep PONG
+      interval: 2s
+      retries: 30
+
+  topics:
+    <<: *feedscore
+    command: topics create
+    depends_on:
+      kafka: { condition: service_healthy }
+
+  worker: *worker
+
+  worker-gpu:
+    <<: *worker
+    profiles: [gpu]
+    build:
+      context: .
+      args: { EXTRA: gpu }
+    environment:
+      <<: *addresses
+      FEEDSCORE_DEVICE: cuda
+    deploy:
+      resources:
+        reservations:
+          devices: [{ driver: nvidia, count: 1, capabilities: [gpu] }]
+
+volumes:
+  kafka:
+  redis:

@@ -1,0 +1,1 @@
+"""Benchmarks and full-size checks, on Apache Kafka and Redis."""

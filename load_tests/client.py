@@ -1,0 +1,100 @@
+"""Drive the topics with confluent-kafka, which shares no code with the worker."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import orjson
+from confluent_kafka import Consumer, Message, Producer, TopicPartition
+
+PATIENCE_SECONDS = 120
+"""How long the outputs may stand still."""
+
+
+class Client:
+    def __init__(self, kafka: str) -> None:
+        self.kafka = kafka
+        self._reader = self._consumer("client")
+
+    def _consumer(self, group: str) -> Consumer:
+        return Consumer(
+            {
+                "bootstrap.servers": self.kafka,
+                "group.id": group,
+                "enable.auto.commit": False,
+                "fetch.wait.max.ms": 20,
+                "fetch.queue.backoff.ms": 10,
+            }
+        )
+
+    def producer(self, **options: Any) -> Producer:
+        defaults = {"bootstrap.servers": self.kafka, "queue.buffering.max.messages": 2_000_000}
+        return Producer(defaults | {"enable.idempotence": True} | options)
+
+    def send(self, topic: str, events: Iterable[dict[str, Any]], **options: Any) -> None:
+        self.send_raw(topic, ((str(e["id"]), orjson.dumps(e)) for e in events), **options)
+
+    def send_raw(
+        self, topic: str, records: Iterable[tuple[Any, bytes | None]], **options: Any
+    ) -> None:
+        failures = []
+        producer = self.producer(
+            error_cb=failures.append,
+            on_delivery=lambda error, _: error and failures.append(error),
+            **options,
+        )
+        producer.list_topics(topic)
+        for key, value in records:
+            producer.produce(topic, value, key)
+        if producer.flush(PATIENCE_SECONDS) or failures:
+            raise RuntimeError(f"could not send to {topic}: {failures[:1]}")
+
+    def ends(self, *topics: str) -> list[TopicPartition]:
+        return [
+            TopicPartition(
+                topic, n, self._reader.get_watermark_offsets(TopicPartition(topic, n))[1]
+            )
+            for topic in topics
+            for n in self._reader.list_topics(topic).topics[topic].partitions
+        ]
+
+    def count(self, *topics: str) -> int:
+        return sum(end.offset for end in self.ends(*topics))
+
+    def skip_to_end(self, group: str, *topics: str) -> None:
+        consumer = self._consumer(group)
+        consumer.commit(offsets=self.ends(*topics), asynchronous=False)
+        consumer.close()
+
+    def lag(self, group: str, topic: str) -> int:
+        consumer, ends = self._consumer(group), self.ends(topic)
+        committed = consumer.committed([TopicPartition(topic, end.partition) for end in ends])
+        consumer.close()
+        return sum(end.offset for end in ends) - sum(max(at.offset, 0) for at in committed)
+
+    def wait_for(self, total: int, topics: list[str], check: Callable[[], None]) -> None:
+        """Until the topics hold `total` records. `check` raises if waiting is in vain."""
+        seen, since = -1, time.monotonic()
+        while (now := self.count(*topics)) < total:
+            check()
+            if now > seen:
+                seen, since = now, time.monotonic()
+            elif time.monotonic() - since > PATIENCE_SECONDS:
+                raise TimeoutError(f"{topics} stay at {now} of {total} records")
+            time.sleep(0.05)
+
+    def read(self, starts: list[TopicPartition]) -> list[Message]:
+        """Everything from `starts` to the present ends."""
+        wanted = self.count(*{at.topic for at in starts}) - sum(at.offset for at in starts)
+        consumer, messages = self._consumer("client"), []
+        consumer.assign(starts)
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while len(messages) < wanted:
+            messages += consumer.consume(min(wanted - len(messages), 10_000), 1.0)
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"read {len(messages)} of {wanted} records")
+        consumer.close()
+        return messages
+
+    def close(self) -> None:
+        self._reader.close()

@@ -1,0 +1,1 @@
+"""Workers to measure against. Each runs as a module and logs `ready`."""

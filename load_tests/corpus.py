@@ -1,0 +1,57 @@
+"""Events to send: real ones from a data folder, or recombined samples without one."""
+
+import random
+from collections.abc import Iterator
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from scorers.files import open_binary, read_batches
+from streams.demo import SAMPLES
+
+Event = dict[str, Any]
+
+
+def read(path: Path, column: str) -> list[Event]:
+    with open_binary(path) as file:
+        lines = chain.from_iterable(read_batches(file, path, [column], 1_000_000))
+        return [orjson.loads(line) for line in lines]
+
+
+def posts(data: Path | None, size: int) -> list[Event]:
+    """No title twice, in a fixed random order."""
+    if data is None:
+        rows = list(islice(_recombined("posts", "title"), size))
+    else:
+        files = sorted((data / "posts").glob("*.csv.gz"))
+        rows = list({row["title"]: row for f in files for row in read(f, "title")}.values())
+        random.Random(0).shuffle(rows)
+        # Blank titles go first, so that every size has them.
+        rows.sort(key=lambda row: bool(row["title"].strip()))
+    return [
+        {
+            "id": f"post-{number}",
+            "community": row["community"],
+            "title": row["title"],
+            "created_at": int(row.get("created_utc", 1_700_000_000)),
+        }
+        for number, row in enumerate(rows[:size])
+    ]
+
+
+def reviews(data: Path | None, size: int) -> list[Event]:
+    if data is None:
+        return list(islice(_recombined("reviews", "text"), size))
+    return read(data / "spoilers" / "book_reviews.jsonl.gz", "text")[:size]
+
+
+def _recombined(kind: str, field: str) -> Iterator[Event]:
+    samples = read(SAMPLES / f"{kind}.jsonl", field)
+    words = [word for sample in samples for word in sample[field].split()]
+    chance = random.Random(0)
+    for number in count():
+        sample = chance.choice(samples)
+        text = " ".join(chance.choices(words, k=len(sample[field].split())))
+        yield sample | {"id": f"{kind}-{number}", field: text}

@@ -1,0 +1,89 @@
+"""`feedscore demo`: the whole stack on this machine, fed with model-written samples."""
+
+import asyncio
+import contextlib
+import sys
+from collections.abc import Iterator
+from itertools import count, cycle, islice
+from pathlib import Path
+
+import orjson
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from scorers import Kind
+from scorers.events import Scored
+from scorers.masking import PLACEHOLDER
+from streams import clients, topics
+from streams.local.processes import Child
+from streams.local.services import Services, local_services
+from streams.publisher import open_publisher
+from streams.settings import Settings
+
+SAMPLES = Path(__file__).parent / "samples"
+ROUND_SECONDS = 2.0
+PER_ROUND = {Kind.POSTS: 6, Kind.REVIEWS: 1}
+
+console = Console(highlight=False)
+
+
+def run(seconds: float | None) -> None:
+    console.print("Starting Apache Kafka, Redis and a worker...", style="dim")
+    command = [sys.executable, "-m", "streams.cli", "worker"]
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        local_services() as services,
+        Child("worker", command, services.folder, services.environment) as worker,
+    ):
+        worker.wait_for_log("ready")
+        console.print(f"Kafka is at {services.kafka}, Redis at {services.redis}. Ctrl-C stops.")
+        asyncio.run(_flow(services, worker, seconds))
+
+
+async def _flow(services: Services, worker: Child, seconds: float | None) -> None:
+    traffic = {kind: _traffic(kind) for kind in Kind}
+    outputs = {topics.scored(kind): kind for kind in Kind}
+    clock = asyncio.get_running_loop().time
+    async with (
+        open_publisher(Settings.read(kafka=services.kafka)) as publisher,
+        contextlib.aclosing(clients.follow(services.kafka, list(outputs), True)) as arrivals,
+    ):
+        end = clock() + (float("inf") if seconds is None else seconds)
+        while True:
+            for kind, size in PER_ROUND.items():
+                await clients.send(publisher, kind.value, islice(traffic[kind], size))
+            scored: dict[Kind, list[Scored]] = {kind: [] for kind in Kind}
+            while any(len(scored[kind]) < size for kind, size in PER_ROUND.items()):
+                worker.check()
+                for record in await anext(arrivals):
+                    scored[outputs[record.topic]].append(orjson.loads(record.value))
+            console.print("", _ranking(scored[Kind.POSTS]), *map(_review, scored[Kind.REVIEWS]))
+            await asyncio.sleep(min(ROUND_SECONDS, max(end - clock(), 0)))
+            if clock() >= end:
+                return
+
+
+def _traffic(kind: Kind) -> Iterator[bytes]:
+    samples = map(orjson.loads, (SAMPLES / f"{kind}.jsonl").read_bytes().splitlines())
+    for number, sample in zip(count(1), cycle(samples)):
+        yield orjson.dumps(sample | {"id": number})
+
+
+def _ranking(posts: list[Scored]) -> Table:
+    table = Table("rank", "popularity", "community", "title, with its top words", box=None)
+    for rank, post in enumerate(sorted(posts, key=lambda post: -post["popularity"]), 1):
+        title = Text(post["title"])
+        for word in post["attention"]:
+            title.stylize("bold yellow", word["start"], word["end"])
+        table.add_row(str(rank), f"{post['popularity']:.2f}", Text(post["community"]), title)
+    return table
+
+
+def _review(review: Scored) -> Text:
+    text = Text.assemble(
+        (f" review of {review['item_id']}, spoiler {review['spoiler']:.2f}: ", "cyan"),
+        review["masked_text"],
+    )
+    text.highlight_words([PLACEHOLDER], "reverse red")
+    return text

@@ -1,0 +1,11 @@
+"""Faults in the services around the scorers."""
+
+from model_store.errors import FeedscoreError
+
+
+class ServiceError(FeedscoreError):
+    """Kafka or Redis is unreachable, is not set up, or would not start."""
+
+
+class SettingsError(FeedscoreError):
+    """A flag or a FEEDSCORE_* variable has a wrong value."""
