@@ -1,17 +1,26 @@
 # CPU: docker compose up
 # GPU: docker compose --profile gpu up worker-gpu
+# Set FEEDSCORE_HTTP_TOKEN to reach the dashboard and API at http://127.0.0.1:6066.
 name: feedscore
 
 x-feedscore: &feedscore
   build: .
-  environment: &addresses
+  environment: &settings
     FEEDSCORE_KAFKA: kafka:19092
     FEEDSCORE_REDIS: redis://redis:6379
+    FEEDSCORE_HTTP_TOKEN: ${FEEDSCORE_HTTP_TOKEN:-}
+    # With no token, HTTP stays inside the container.
+    FEEDSCORE_HTTP_HOST: ${FEEDSCORE_HTTP_TOKEN:+0.0.0.0}
 
 x-worker: &worker
   <<: *feedscore
   restart: unless-stopped
   stop_grace_period: 30s
+  ports: ["127.0.0.1:6066:6066"]
+  healthcheck:
+    test: python -c "import urllib.request as r; r.urlopen('http://127.0.0.1:6066/readyz')"
+    interval: 10s
+    start_period: 60s
   depends_on:
     topics: { condition: service_completed_successfully }
     redis: { condition: service_healthy }
@@ -65,7 +74,7 @@ services:
       context: .
       args: { EXTRA: gpu }
     environment:
-      <<: *addresses
+      <<: *settings
       FEEDSCORE_DEVICE: cuda
     deploy:
       resources:

@@ -1,6 +1,7 @@
 """Events to send: real ones from a data folder, or recombined samples without one."""
 
 import random
+import time
 from collections.abc import Iterator
 from itertools import chain, count, islice
 from pathlib import Path
@@ -21,7 +22,7 @@ def read(path: Path, column: str) -> list[Event]:
 
 
 def posts(data: Path | None, size: int) -> list[Event]:
-    """No title twice, in a fixed random order."""
+    """No title twice, in a fixed random order, dated up to now so that they enter the feeds."""
     if data is None:
         rows = list(islice(_recombined("posts", "title"), size))
     else:
@@ -30,14 +31,15 @@ def posts(data: Path | None, size: int) -> list[Event]:
         random.Random(0).shuffle(rows)
         # Blank titles go first, so that every size has them.
         rows.sort(key=lambda row: bool(row["title"].strip()))
+    rows, now = rows[:size], int(time.time())
     return [
         {
             "id": f"post-{number}",
             "community": row["community"],
             "title": row["title"],
-            "created_at": int(row.get("created_utc", 1_700_000_000)),
+            "created_at": now - (len(rows) - number) // 10,
         }
-        for number, row in enumerate(rows[:size])
+        for number, row in enumerate(rows)
     ]
 
 

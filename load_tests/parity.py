@@ -4,7 +4,6 @@ python -m load_tests.parity [--data DIR]
 """
 
 import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,11 @@ import typer
 
 from load_tests import corpus
 from load_tests.client import Client
-from streams import topics
+from load_tests.launch import FEEDSCORE, WORKER, launch
 from streams.local.processes import Child
 from streams.local.services import Services, local_services
+from streams.settings import REJECTED_TOPIC, Settings
 
-FEEDSCORE = [sys.executable, "-m", "streams.cli"]
 TOLERANCE = 0.001
 
 
@@ -39,7 +38,7 @@ def comparable(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def compare(services: Services, worker: Child, kind: str, events: list[corpus.Event]) -> dict:
-    outputs = [topics.scored(kind), topics.REJECTED]
+    outputs = [f"{kind}.scored", REJECTED_TOPIC]
     with closing(Client(services.kafka)) as client:
         starts, before = client.ends(*outputs), client.count(*outputs)
         client.send(kind, events)
@@ -55,7 +54,7 @@ def compare(services: Services, worker: Child, kind: str, events: list[corpus.Ev
     for event, line, entry in zip(events, scored.splitlines(), entries, strict=True):
         message = messages[str(event["id"])]
         live = orjson.loads(message.value())
-        if message.topic() == topics.REJECTED:
+        if message.topic() == REJECTED_TOPIC:
             rejected += 1
             live = {"id": event["id"], "error": live["cause"]}
         else:
@@ -73,8 +72,8 @@ def compare(services: Services, worker: Child, kind: str, events: list[corpus.Ev
 def main(data: Path | None = None, posts: int = 100_000, reviews: int = 10_000) -> None:
     events = {"posts": corpus.posts(data, posts), "reviews": corpus.reviews(data, reviews)}
     with (
-        local_services() as services,
-        Child("worker", [*FEEDSCORE, "worker"], services.folder, services.environment) as worker,
+        local_services(Settings().topics) as services,
+        launch(services, WORKER, "worker") as worker,
     ):
         found = {kind: compare(services, worker, kind, some) for kind, some in events.items()}
     print(orjson.dumps(found, option=orjson.OPT_INDENT_2).decode())

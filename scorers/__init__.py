@@ -6,6 +6,7 @@
 True
 """
 
+from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 from model_store.errors import FeedscoreError
 
 if TYPE_CHECKING:
-    from scorers.reviews import Cache
+    from scorers.judging import Cache
     from scorers.scorer import Scorer
 
-__all__ = ["Device", "FeedscoreError", "Kind", "load"]
+__all__ = ["Device", "FeedscoreError", "Kind", "MaskStyle", "load"]
 
 
 class Kind(StrEnum):
@@ -30,6 +31,15 @@ class Device(StrEnum):
     CUDA = "cuda"
 
 
+class MaskStyle(StrEnum):
+    PLACEHOLDER = "placeholder"
+    REDDIT = "reddit"
+    DISCORD = "discord"
+    GOODREADS = "goodreads"
+    BBCODE = "bbcode"
+    HTML = "html"
+
+
 def load(
     kind: str,
     model: str | Path = "default",
@@ -37,19 +47,30 @@ def load(
     device: str = Device.AUTO,
     threads: int | None = None,
     store: Path | None = None,
+    fields: Mapping[str, str] | None = None,
+    threshold: float | None = None,
+    mask_style: str = MaskStyle.PLACEHOLDER,
+    hide_out_of_scope: bool = True,
     cache: "Cache | None" = None,
 ) -> "Scorer[Any]":
     """Verify, load and warm a model: `name`, `name@version` or a bundle's folder."""
     # Imported here so that `feedscore --help` does not wait for ONNX Runtime.
     from model_store import bundle
+    from scorers.masking import Policy
     from scorers.model import Model
     from scorers.posts import PostScorer
     from scorers.reviews import ReviewScorer
     from scorers.sessions import open_session
 
-    for name, value, choices in ("kind", kind, Kind), ("device", device, Device):
+    for value, choices in (kind, Kind), (device, Device), (mask_style, MaskStyle):
         if value not in list(choices):
-            raise FeedscoreError(f"no {name} {value!r}: choose from {', '.join(choices)}")
-    found = bundle.find(kind, str(model), store or bundle.USER_STORE)
+            raise FeedscoreError(f"{value!r} is not one of {', '.join(choices)}")
+    found = bundle.find(kind, str(model), Path(store or bundle.USER_STORE))
     loaded = Model(found, open_session(found, Device(device), threads))
-    return PostScorer(loaded) if kind == Kind.POSTS else ReviewScorer(loaded, cache)
+    if kind == Kind.POSTS:
+        return PostScorer(loaded, fields or {})
+    threshold = found.manifest.threshold if threshold is None else threshold
+    if threshold is None or not 0 <= threshold <= 1:
+        raise FeedscoreError(f"the threshold is {threshold}: give one from 0 to 1")
+    policy = Policy(threshold, MaskStyle(mask_style), hide_out_of_scope)
+    return ReviewScorer(loaded, fields or {}, policy, cache)

@@ -1,6 +1,10 @@
-"""Faults that are not any one record's."""
+"""What can go wrong in scoring and training."""
 
 from model_store.errors import FeedscoreError
+
+
+class OverLimitError(Exception):
+    """An event turned out to be past a stated limit. It is rejected; the rest go on."""
 
 
 class DeviceError(FeedscoreError):

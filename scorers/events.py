@@ -1,5 +1,6 @@
 """What comes in, and the three things that it can become."""
 
+import contextlib
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, NotRequired
@@ -9,8 +10,6 @@ from pydantic import (
     GetPydanticSchema,
     PlainValidator,
     StringConstraints,
-    TypeAdapter,
-    ValidationError,
 )
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
@@ -30,7 +29,9 @@ LAST_EPOCH_SECOND = 100_000_000_000
 
 def epoch_seconds(time: object) -> float:
     """From ISO 8601 (UTC unless it says otherwise), or from epoch seconds or milliseconds."""
-    try:
+    if type(time) is int and 0 <= time < LAST_EPOCH_SECOND:
+        return time
+    with contextlib.suppress(ValueError, OverflowError):
         if isinstance(time, str) and not time.replace(".", "", 1).isdecimal():
             moment = datetime.fromisoformat(time)
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
@@ -38,8 +39,6 @@ def epoch_seconds(time: object) -> float:
             number = float(time)
             if 0 <= number < LAST_EPOCH_SECOND * 1000:
                 return number if number < LAST_EPOCH_SECOND else number / 1000
-    except (ValueError, OverflowError):
-        pass
     raise ValueError("should be ISO 8601, or epoch seconds or milliseconds")
 
 
@@ -82,8 +81,7 @@ class Review(Event):
     created_at: NotRequired[Time | None]
 
 
-EVENT = TypeAdapter(Event)
-REQUIRED_FIELDS = {Kind.POSTS: Post.__required_keys__, Kind.REVIEWS: Review.__required_keys__}
+SCHEMAS: dict[Kind, type[Event]] = {Kind.POSTS: Post, Kind.REVIEWS: Review}
 
 Scored = dict[str, Any]
 
@@ -96,6 +94,8 @@ class Deletion:
 
 @dataclass(frozen=True)
 class Rejection:
+    reason: str
+    """One of a few fixed words, to count by."""
     cause: str
     id: str | int | None = None
     revision: int | None = None
@@ -111,18 +111,3 @@ def as_result(outcome: Outcome) -> dict[str, Any]:
     if isinstance(outcome, Deletion):
         return {"id": outcome.id, "deleted": True}
     return outcome
-
-
-def cause_of(error: ValidationError) -> str:
-    """Names each field at fault. It never quotes the value, which may be a spoiler."""
-    causes = []
-    for fault in error.errors(include_url=False):
-        message = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "string_pattern_mismatch":
-            message = "is blank"
-        elif fault["type"] == "string_too_long":
-            message = (
-                f"has {len(fault['input'])} characters; the limit is {fault['ctx']['max_length']}"
-            )
-        causes.append(": ".join([*map(str, fault["loc"]), message]))
-    return "; ".join(causes)

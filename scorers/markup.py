@@ -5,9 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from scorers.sentences import Span
+from scorers.plain import Plain
+from scorers.spans import Span, merged
 
-Markup = Literal["reddit", "discord", "goodreads", "bbcode", "none"]
+Markup = Literal["reddit", "discord", "goodreads", "bbcode", "html", "none"]
+
+PLACEHOLDER = "[spoiler hidden]"
+PLACEHOLDERS = re.compile(re.escape(PLACEHOLDER))
 
 Mark = tuple[Span, list[Span]]
 """What is hidden, with its marks; and the parts of that which are only markup."""
@@ -15,38 +19,23 @@ Mark = tuple[Span, list[Span]]
 
 @dataclass(frozen=True)
 class Marked:
-    plain: str
-    """The text with spaces in place of the marks, so that offsets hold in both."""
+    text: str
     hidden: list[Span]
-    """In order, and apart from each other."""
+    """In order, with no overlap."""
+    syntax: list[Span]
+    """The marks themselves. They lie inside `hidden`."""
+    plain: Plain
 
 
 def read_marks(text: str, markup: Markup | None = None) -> Marked:
-    """Read one dialect, or all of them."""
+    """Read one dialect, or all of them. Our own placeholder is a mark in every dialect."""
     readers = READERS.values() if markup is None else [READERS[markup]]
     marks = [mark for read in readers for mark in read(text)]
     syntax = merged(span for _, spans in marks for span in spans)
-    plain = replace_spans(text, syntax, lambda written: " " * len(written))
-    return Marked(plain, merged(hidden for hidden, _ in marks))
-
-
-def merged(spans: Iterable[Span]) -> list[Span]:
-    joined: list[Span] = []
-    for start, end in sorted(spans):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
-        else:
-            joined.append((start, end))
-    return joined
-
-
-def replace_spans(text: str, spans: Iterable[Span], replacement: Callable[[str], str]) -> str:
-    parts: list[str] = []
-    done = 0
-    for start, end in spans:
-        parts += text[done:start], replacement(text[start:end])
-        done = end
-    return "".join(parts) + text[done:]
+    placeholders = [match.span() for match in PLACEHOLDERS.finditer(text)]
+    replacements = [(span, "") for span in syntax] + [(span, "\n") for span in placeholders]
+    hidden = merged([*(span for span, _ in marks), *placeholders])
+    return Marked(text, hidden, syntax, Plain(text, sorted(replacements)))
 
 
 def _enclosed(pattern: re.Pattern[str], text: str) -> Iterator[Mark]:
@@ -87,7 +76,10 @@ GOODREADS_TAGS = re.compile(
 )
 GOODREADS_ALERT = re.compile(r"\*\* ?spoiler alert ?\*\*", re.IGNORECASE)
 # `[spoiler](/s "x")` is a Reddit link.
-BBCODE_TAGS = re.compile(r"(\[spoiler(?:=[^\[\]\n]*+)?\](?!\s?\([/#]))|\[/spoiler\]", re.IGNORECASE)
+BBCODE_TAGS = re.compile(
+    r"(\[spoiler ?(?:=[^\[\]\n]*+)?\](?!\s?\([/#]))|\[/spoiler\]", re.IGNORECASE
+)
+HTML_TAGS = re.compile(r'(<span class="spoiler">)|</span>')
 
 
 def _reddit(text: str) -> Iterator[Mark]:
@@ -122,5 +114,6 @@ READERS: dict[Markup, Callable[[str], Iterable[Mark]]] = {
     "discord": lambda text: _enclosed(DISCORD, text),
     "goodreads": _goodreads,
     "bbcode": lambda text: _nested(BBCODE_TAGS, text),
+    "html": lambda text: _nested(HTML_TAGS, text),
     "none": lambda text: (),
 }

@@ -1,61 +1,98 @@
-"""Join the model's verdicts to the author's marks, and hide what either of them flags."""
+"""Decide what one review hides: what its author marked, and what the model flags or cannot read."""
 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 
+from scorers import MaskStyle
 from scorers.events import Scored
-from scorers.markup import replace_spans
-from scorers.sentences import Span, trimmed
+from scorers.judging import Sentence
+from scorers.markup import Marked
+from scorers.plain import Plain
+from scorers.spans import Span, alternating, merged, trimmed
+from scorers.styles import write_masks
 
-PLACEHOLDER = "[spoiler hidden]"
 OUTSIDE_BMP = re.compile("[\U00010000-\U0010ffff]")
 
-Judged = tuple[int, int, float, list[tuple[int, int, float]]]
-"""A sentence's start, end and probability, and its top words, with offsets from its start."""
+
+@dataclass(frozen=True)
+class Policy:
+    threshold: float
+    style: MaskStyle
+    hide_out_of_scope: bool
+
+    def flags(self, sentence: Sentence) -> bool:
+        unread = self.hide_out_of_scope and sentence.out_of_scope is not None
+        return unread or sentence.spoiler >= self.threshold
 
 
-def mask(
-    text: str, marked: list[Span], sentences: list[Judged], threshold: float
-) -> tuple[str, list[Scored]]:
-    """The masked text, and the `sentences` of the scored event."""
-    wide = [] if text.isascii() else [match.start() for match in OUTSIDE_BMP.finditer(text)]
-    parts: list[Scored] = [
-        {
-            "start": start,
-            "end": end,
-            "start_utf16": start + bisect_left(wide, start),
-            "end_utf16": end + bisect_left(wide, end),
-            "spoiler": probability,
-            "masked": by_author or probability >= threshold,
-            "attention": [
-                {"start": origin + first, "end": origin + last, "weight": weight}
-                for first, last, weight in words
-                if start <= origin + first and origin + last <= end
+class Masking:
+    def __init__(self, marked: Marked, sentences: list[Sentence], policy: Policy) -> None:
+        self._marked, self._sentences, self._policy = marked, sentences, policy
+        self._remnants: dict[Span, Sentence] = {}
+        self._decide()
+
+    def remainder(self) -> Plain:
+        """What a reader is left with. Without its context, a piece may spoil by itself."""
+        return Plain(self._marked.text, [(span, "\n") for span in self.masks])
+
+    def hide_more(self, remaining: list[Sentence]) -> bool:
+        flagged = {(each.start, each.end): each for each in remaining if self._policy.flags(each)}
+        if flagged:
+            self._remnants |= flagged
+            self._decide()
+        return bool(flagged)
+
+    def _decide(self) -> None:
+        self._parts = list(self._cut())
+        self.masks: list[Span] = []
+        after_mask = False
+        for (start, end), masked, _ in self._parts:
+            if masked:
+                self.masks.append((self.masks.pop()[0] if after_mask else start, end))
+            after_mask = masked
+
+    def _cut(self) -> Iterator[tuple[Span, bool, Sentence]]:
+        """Sentences, cut where a mark opens or closes. A part has its sentence's score."""
+        text, sentences = self._marked.text, self._sentences
+        starts, ends = [each.start for each in sentences], [each.end for each in sentences]
+        hidden = merged([*self._marked.hidden, *self._remnants])
+        for (start, end), is_hidden in alternating(hidden, 0, len(text)):
+            inside = sentences[bisect_right(ends, start) : bisect_left(starts, end)]
+            if remnant := self._remnants.get((start, end)):
+                inside = [remnant]
+            inside = inside or [Sentence(start, end, 0.0, None, [])]
+            cuts = [start, *(sentence.start for sentence in inside[1:]), end]
+            for stretch, sentence in zip(pairwise(cuts), inside, strict=True):
+                for span in trimmed(text, [stretch]):
+                    yield span, is_hidden or self._policy.flags(sentence), sentence
+
+    def fields(self) -> Scored:
+        text = self._marked.text
+        wide = [] if text.isascii() else [match.start() for match in OUTSIDE_BMP.finditer(text)]
+        judged = [sentence for _, _, sentence in self._parts]
+        return {
+            "spoiler": max((sentence.spoiler for sentence in judged), default=0.0),
+            "threshold": self._policy.threshold,
+            "out_of_scope": next((each.out_of_scope for each in judged if each.out_of_scope), None),
+            "mask_style": self._policy.style.value,
+            "masked_text": write_masks(self._marked, self.masks, self._policy.style),
+            "sentences": [
+                {
+                    "start": start,
+                    "end": end,
+                    "start_utf16": start + bisect_left(wide, start),
+                    "end_utf16": end + bisect_left(wide, end),
+                    "spoiler": sentence.spoiler,
+                    "masked": masked,
+                    "attention": [
+                        {"start": first, "end": last, "weight": weight}
+                        for first, last, weight in sentence.words
+                        if start <= first and last <= end
+                    ],
+                }
+                for (start, end), masked, sentence in self._parts
             ],
         }
-        for (start, end), by_author, (origin, _, probability, words) in _parts(
-            text, marked, sentences
-        )
-    ]
-    hidden = [(part["start"], part["end"]) for part in parts if part["masked"]]
-    return replace_spans(text, hidden, lambda _: PLACEHOLDER), parts
-
-
-def _parts(
-    text: str, marked: list[Span], sentences: list[Judged]
-) -> Iterator[tuple[Span, bool, Judged]]:
-    """Sentences, cut where an author's mark opens or closes. A part has its sentence's score."""
-    if not marked:
-        yield from (((sentence[0], sentence[1]), False, sentence) for sentence in sentences)
-        return
-    starts, ends = [each[0] for each in sentences], [each[1] for each in sentences]
-    edges = [0, *(edge for span in marked for edge in span), len(text)]
-    for index, (start, end) in enumerate(pairwise(edges)):
-        inside = sentences[bisect_right(ends, start) : bisect_left(starts, end)]
-        inside = inside or [(start, end, 0.0, [])]
-        cuts = [start, *(sentence[0] for sentence in inside[1:]), end]
-        for stretch, sentence in zip(pairwise(cuts), inside, strict=True):
-            for span in trimmed(text, [stretch]):
-                yield span, index % 2 == 1, sentence

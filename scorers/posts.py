@@ -1,9 +1,9 @@
 """Popularity: a title's expected percentile in its community."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from scorers.events import Outcome, Post, Scored
 from scorers.model import Model
@@ -11,11 +11,12 @@ from scorers.scorer import Scorer
 
 
 class PostScorer(Scorer[Post]):
-    schema = TypeAdapter(Post)
+    schema = Post
+    score_field = "popularity"
     batch_bytes = 400_000
 
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
+    def __init__(self, model: Model, fields: Mapping[str, str]) -> None:
+        super().__init__(model, fields)
         self._communities = {name: n for n, name in enumerate(model.manifest.communities, 1)}
 
     def _score(self, events: list[Post], stamp: Scored) -> list[Outcome]:

@@ -5,41 +5,28 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic
 
 import orjson
-from pydantic import TypeAdapter, ValidationError
 
 from scorers.batching import cut_by_size
-from scorers.events import (
-    EVENT,
-    MAX_EVENT_BYTES,
-    Deletion,
-    Event,
-    Outcome,
-    Rejection,
-    Scored,
-    as_result,
-    cause_of,
-)
+from scorers.errors import OverLimitError
+from scorers.events import Deletion, Event, Outcome, Rejection, Scored, as_result
 from scorers.model import Model
+from scorers.parsing import E, Parser
 
 log = logging.getLogger("feedscore")
 
-E = TypeVar("E", bound=Event)
-
-
-class OverLimitError(Exception):
-    """An event turned out to be past a stated limit."""
-
 
 class Scorer(ABC, Generic[E]):
-    schema: TypeAdapter[E]
+    schema: type[E]
+    score_field: ClassVar[str]
     batch_bytes: ClassVar[int]
     """So much JSON spreads the costs of a batch, and is still soon done."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, fields: Mapping[str, str]) -> None:
         self.model = model
+        self.parser = Parser(self.schema, fields)
         self.identity = {"name": model.manifest.name, "version": model.manifest.version}
 
     @property
@@ -59,7 +46,7 @@ class Scorer(ABC, Generic[E]):
 
     def score_json(self, values: Sequence[bytes]) -> list[Outcome]:
         """One outcome for each JSON document. It raises only if the device has failed."""
-        parsed = [self._parse(value) for value in values]
+        parsed = list(map(self.parser.parse, values))
         events = [event for event in parsed if isinstance(event, dict)]
         outcomes = self._score_or_bisect(events) if events else []  # type: ignore[arg-type]
         if len(events) == len(parsed):
@@ -71,45 +58,23 @@ class Scorer(ABC, Generic[E]):
     def _score(self, events: list[E], stamp: Scored) -> list[Outcome]:
         """Score valid events, and add `stamp` to each."""
 
-    def _parse(self, value: bytes) -> E | Deletion | Rejection:
-        if len(value) > MAX_EVENT_BYTES:
-            return Rejection(f"event has {len(value)} bytes; the limit is {MAX_EVENT_BYTES}")
-        try:
-            event = self.schema.validator.validate_json(value)
-        except ValidationError as error:
-            return _salvage(value, cause_of(error))
-        if event.pop("deleted", False):
-            return Deletion(event["id"], event.get("revision"))
-        return event  # type: ignore[no-any-return]
-
     def _score_or_bisect(self, events: list[E]) -> list[Outcome]:
         now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         try:
             return self._score(events, {"model": self.identity, "scored_at": now})
         except OverLimitError as error:
-            cause = str(error)
+            reason, cause = "too_large", str(error)
         except Exception as error:
             # If the references fail too, the fault is the device's and no record is to blame.
             self.model.session.check()
-            cause = f"the model failed on this event ({type(error).__name__})"
+            reason, cause = "model", f"the model failed on this event ({type(error).__name__})"
             if len(events) == 1:
                 log.exception("could not score the event with id %r", events[0]["id"])
         if len(events) == 1:
             culprit: Event = events[0]
-            return [Rejection(cause, culprit["id"], culprit.get("revision"))]
+            return [Rejection(reason, cause, culprit["id"], culprit.get("revision"))]
         half = len(events) // 2
         return self._score_or_bisect(events[:half]) + self._score_or_bisect(events[half:])
-
-
-def _salvage(value: bytes, cause: str) -> Deletion | Rejection:
-    """A delete needs no content, and a rejected edit must still name the entry that it evicts."""
-    try:
-        event = EVENT.validate_json(value)
-    except ValidationError:
-        return Rejection(cause)
-    if event.get("deleted"):
-        return Deletion(event["id"], event.get("revision"))
-    return Rejection(cause, event["id"], event.get("revision"))
 
 
 def _as_json(record: Mapping[str, Any]) -> bytes:

@@ -1,12 +1,11 @@
 """Split text into sentences, as offsets."""
 
 import re
-from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import sentencex
 
-Span = tuple[int, int]
+from scorers.spans import Span, trimmed
 
 LINE = re.compile(r"[^\r\n]+")
 
@@ -22,11 +21,3 @@ def split_sentences(text: str) -> list[Span]:
         cuts.append(line.start())
         cuts += [line.start() + boundary["start_index"] for boundary in boundaries[1:]]
     return list(trimmed(text, pairwise([*cuts, len(text)])))
-
-
-def trimmed(text: str, spans: Iterable[Span]) -> Iterator[Span]:
-    """The spans without white space at their ends; those with nothing else are dropped."""
-    for start, end in spans:
-        stretch = text[start:end].lstrip()
-        if stretch:
-            yield end - len(stretch), end - len(stretch) + len(stretch.rstrip())

@@ -6,9 +6,10 @@ acknowledged. Every use of a private part of Faust or aiokafka is in this module
 """
 
 import asyncio
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -46,6 +47,7 @@ class Backlog:
     def __init__(self, batch_bytes: int) -> None:
         self.batch_bytes = batch_bytes
         self.in_flight = asyncio.Lock()
+        self.unacknowledged = 0
         self._chunks: deque[Chunk] = deque()
         self._size = 0
 
@@ -61,6 +63,7 @@ class Backlog:
             for part in cut_by_size(sizes, self.batch_bytes)
         ]
         self._chunks += chunks
+        self.unacknowledged += len(records)
         self._size += sum(sizes)
         return chunks
 
@@ -74,9 +77,13 @@ class Backlog:
         self._size -= size
         return taken
 
+    def release(self, chunk: Chunk) -> None:
+        self.unacknowledged -= len(chunk.records)
+        chunk.records = []
+
     def clear(self) -> None:
         while self._chunks:
-            self._chunks.pop().records = []
+            self.release(self._chunks.pop())
         self._size = 0
 
 
@@ -111,21 +118,34 @@ class ChunkConsumer(driver.Consumer):
         super().__init__(*args, **kwargs)
 
     @asynccontextmanager
-    async def batch(self, topic: str) -> AsyncIterator[dict[int, list[ConsumerRecord]]]:
-        """The waiting records, by partition. Leaving the block unharmed acknowledges them.
+    async def batch(self, topic: str) -> AsyncIterator[list[ConsumerRecord]]:
+        """The records that wait. Leaving the block unharmed acknowledges them.
 
         After a failure, take no more: the next batch's offsets would pass these records.
         """
         backlog = self.app.backlogs[topic]
         async with backlog.in_flight:
             chunks = backlog.take()
-            records: dict[int, list[ConsumerRecord]] = defaultdict(list)
-            for chunk in chunks:
-                records[chunk.partition] += chunk.records
-            yield records
+            yield list(chain.from_iterable(chunk.records for chunk in chunks))
             for chunk in chunks:
                 self._confirmed[chunk.tp] = chunk.records[-1].offset + 1
-                chunk.records = []
+                backlog.release(chunk)
+
+    def lag(self, topic: str) -> int:
+        """As of the last fetch from each partition."""
+        subscription = self._thread._ensure_consumer()._subscription.subscription
+        assignment = subscription and subscription.assignment
+        states = (
+            [assignment.state_value(tp) for tp in assignment.tps if tp.topic == topic]
+            if assignment
+            else []
+        )
+        unfetched = [
+            max((state.lso or 0) - position, 0)
+            for state in states
+            if (position := state._position) is not None
+        ]
+        return sum(unfetched) + self.app.backlogs[topic].unacknowledged
 
     def _new_consumer_thread(self) -> ChunkThread:
         return ChunkThread(self, loop=self.loop, beacon=self.beacon)
@@ -221,6 +241,6 @@ class ChunkApp(faust.App):
     def _create_directories(self) -> None:
         """There are no tables, so nothing goes on disk."""
 
-    async def wait_for_crash(self) -> BaseException | None:
+    async def raise_on_crash(self) -> None:
         await self._crashed.wait()
-        return self.crash_reason
+        raise self.crash_reason or RuntimeError("Faust crashed")

@@ -3,43 +3,47 @@
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
+from typing import Any
 
 import orjson
 from aiokafka import AIOKafkaConsumer, ConsumerRecord
 from aiokafka.partitioner import murmur2
-from pydantic import ValidationError
 
-from scorers.events import EVENT
+from scorers.parsing import Parser
 from streams import topics
 from streams.errors import ServiceError
 from streams.publisher import Message, Publisher, open_publisher
 from streams.settings import Settings
 
 
-async def send(publisher: Publisher, kind: str, values: Iterable[bytes]) -> list[int]:
+async def send(
+    publisher: Publisher, topic: str, parser: Parser[Any], values: Iterable[bytes]
+) -> list[int]:
     """Publish JSON keyed by its id, on the partition that Java clients choose for that key.
 
     Returns the positions of the values too large to send.
     """
-    partitions = await publisher.partitions(kind)
+    partitions = await publisher.partitions(topic)
     messages: dict[int, list[Message]] = defaultdict(list)
     too_large = []
     for position, value in enumerate(values):
-        key = _key(value)
+        key = str(event["id"]).encode() if (event := parser.head(value)) else None
         if publisher.fits((key, value, ())):
             messages[(murmur2(key or b"") & 0x7FFFFFFF) % partitions].append((key, value, ()))
         else:
             too_large.append(position)
-    await publisher.publish({(kind, n): publisher.pack(some) for n, some in messages.items()})
+    await publisher.publish(publisher.pack(topic, messages))
     return too_large
 
 
-async def send_all(settings: Settings, kind: str, batches: Iterable[list[bytes]]) -> int:
-    await topics.require(settings.kafka, [str(kind)])
+async def send_all(
+    settings: Settings, topic: str, parser: Parser[Any], batches: Iterable[list[bytes]]
+) -> int:
+    await topics.require(settings.kafka, [topic])
     read, too_large = 0, []
     async with open_publisher(settings) as publisher:
         for values in batches:
-            too_large += [read + place + 1 for place in await send(publisher, str(kind), values)]
+            too_large += [read + at + 1 for at in await send(publisher, topic, parser, values)]
             read += len(values)
     if too_large:
         raise ServiceError(
@@ -47,13 +51,6 @@ async def send_all(settings: Settings, kind: str, batches: Iterable[list[bytes]]
             f"they are over FEEDSCORE_MAX_MESSAGE_BYTES ({settings.max_message_bytes})"
         )
     return read
-
-
-def _key(value: bytes) -> bytes | None:
-    try:
-        return str(EVENT.validate_json(value)["id"]).encode()
-    except ValidationError:
-        return None
 
 
 async def follow(

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import sys
 from collections.abc import Iterator
-from itertools import count, cycle, islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import orjson
@@ -13,11 +13,12 @@ from rich.table import Table
 from rich.text import Text
 
 from scorers import Kind
-from scorers.events import Scored
-from scorers.masking import PLACEHOLDER
-from streams import clients, topics
+from scorers.events import Event, Scored
+from scorers.markup import PLACEHOLDER
+from scorers.parsing import Parser
+from streams import clients
 from streams.local.processes import Child
-from streams.local.services import Services, local_services
+from streams.local.services import local_services
 from streams.publisher import open_publisher
 from streams.settings import Settings
 
@@ -30,29 +31,36 @@ console = Console(highlight=False)
 
 def run(seconds: float | None) -> None:
     console.print("Starting Apache Kafka, Redis and a worker...", style="dim")
+    settings = Settings.read()
     command = [sys.executable, "-m", "streams.cli", "worker"]
     with (
         contextlib.suppress(KeyboardInterrupt),
-        local_services() as services,
+        local_services(settings.topics) as services,
         Child("worker", command, services.folder, services.environment) as worker,
     ):
-        worker.wait_for_log("ready")
+        worker.wait_for_log("INFO ready")
         console.print(f"Kafka is at {services.kafka}, Redis at {services.redis}. Ctrl-C stops.")
-        asyncio.run(_flow(services, worker, seconds))
+        console.print(f"The dashboard is at [bold]{http_address(worker)}")
+        asyncio.run(_flow(settings.model_copy(update={"kafka": services.kafka}), worker, seconds))
 
 
-async def _flow(services: Services, worker: Child, seconds: float | None) -> None:
+def http_address(worker: Child) -> str:
+    return worker.log.read_text().partition("dashboard and API at ")[2].split()[0]
+
+
+async def _flow(settings: Settings, worker: Child, seconds: float | None) -> None:
     traffic = {kind: _traffic(kind) for kind in Kind}
-    outputs = {topics.scored(kind): kind for kind in Kind}
-    clock = asyncio.get_running_loop().time
+    outputs = {settings.scored_topic(kind): kind for kind in Kind}
+    clock, parser = asyncio.get_running_loop().time, Parser(Event, {})
     async with (
-        open_publisher(Settings.read(kafka=services.kafka)) as publisher,
-        contextlib.aclosing(clients.follow(services.kafka, list(outputs), True)) as arrivals,
+        open_publisher(settings) as publisher,
+        contextlib.aclosing(clients.follow(settings.kafka, list(outputs), True)) as arrivals,
     ):
         end = clock() + (float("inf") if seconds is None else seconds)
         while True:
             for kind, size in PER_ROUND.items():
-                await clients.send(publisher, kind.value, islice(traffic[kind], size))
+                values = islice(traffic[kind], size)
+                await clients.send(publisher, settings.topic(kind), parser, values)
             scored: dict[Kind, list[Scored]] = {kind: [] for kind in Kind}
             while any(len(scored[kind]) < size for kind, size in PER_ROUND.items()):
                 worker.check()
@@ -65,9 +73,8 @@ async def _flow(services: Services, worker: Child, seconds: float | None) -> Non
 
 
 def _traffic(kind: Kind) -> Iterator[bytes]:
-    samples = map(orjson.loads, (SAMPLES / f"{kind}.jsonl").read_bytes().splitlines())
-    for number, sample in zip(count(1), cycle(samples)):
-        yield orjson.dumps(sample | {"id": number})
+    """The samples over and over. Each replaces its earlier self, so the feed never repeats."""
+    return cycle((SAMPLES / f"{kind}.jsonl").read_bytes().splitlines())
 
 
 def _ranking(posts: list[Scored]) -> Table:

@@ -13,10 +13,13 @@ from streams.settings import Settings
 Headers = Sequence[tuple[str, bytes]]
 Message = tuple[bytes | None, bytes | None, Headers]
 """Key, value and headers."""
+Batches = dict[tuple[str, int], list[BatchBuilder]]
+"""By topic and partition."""
 
 PLAIN, GZIP = 0, 1
 FRAMING_BYTES = 1024
 """Room for what Kafka adds around one record."""
+HEADER_BYTES = 8
 
 
 class Publisher:
@@ -27,10 +30,13 @@ class Publisher:
     def fits(self, message: Message) -> bool:
         key, value, headers = message
         parts = [key, value, *(part for name, item in headers for part in (name.encode(), item))]
-        whole = b"..........".join(part or b"" for part in parts)
+        whole = b"".join(filter(None, parts)) + bytes(HEADER_BYTES * len(headers))
         return len(whole) <= self.max_bytes or len(zlib.compress(whole)) <= 0.95 * self.max_bytes
 
-    def pack(self, messages: Iterable[Message]) -> list[BatchBuilder]:
+    def pack(self, topic: str, messages: Mapping[int, Iterable[Message]]) -> Batches:
+        return {(topic, partition): self._pack(some) for partition, some in messages.items()}
+
+    def _pack(self, messages: Iterable[Message]) -> list[BatchBuilder]:
         """Batches in order. Only a record too large to go plain pays for compression."""
         batches: list[BatchBuilder] = []
         batch = None
@@ -48,7 +54,7 @@ class Publisher:
     async def partitions(self, topic: str) -> int:
         return len(await self._producer.partitions_for(topic))
 
-    async def publish(self, batches: Mapping[tuple[str, int], list[BatchBuilder]]) -> None:
+    async def publish(self, batches: Batches) -> None:
         """A partition number past a topic's last wraps around, which keeps each key's order."""
 
         async def in_order(topic: str, partition: int) -> None:
@@ -56,7 +62,7 @@ class Publisher:
             for batch in batches[topic, partition]:
                 await (await self._producer.send_batch(batch, topic, partition=target))
 
-        await asyncio.gather(*(in_order(*where) for where, some in batches.items() if some))
+        await asyncio.gather(*(in_order(*where) for where in batches))
 
 
 @asynccontextmanager

@@ -1,22 +1,28 @@
-"""Redis: the latest scored event for each id, and the cache of costly model outputs."""
+"""Write to Redis: the latest scored event for each id, the feeds, and the models' cache."""
 
 import logging
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
+import orjson
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from scorers import Kind
+from streams import keys, metrics
 from streams.errors import ServiceError
 from streams.settings import Settings
 
 log = logging.getLogger("feedscore")
 
-PREFIX = "feedscore"
-WRITE = Path(__file__).with_suffix(".lua").read_text()
+WRITE = keys.script("write")
 RETRY_SECONDS = 1.0
+MOST_UNWRITTEN_CACHE_ENTRIES = 4096
+
+About = tuple[str] | tuple[str, str, float, float]
+"""An id and, for a post, what places it in the feeds: community, time and popularity."""
 
 
 def connect(settings: Settings) -> redis.Redis:
@@ -32,42 +38,57 @@ def connect(settings: Settings) -> redis.Redis:
     return client
 
 
-class Store:
-    """One kind's keys. Its calls block, so they are made from the scoring thread."""
+class RedisCache:
+    """New entries wait for the next batch's one write."""
 
-    def __init__(self, client: redis.Redis, kind: str, ttl_seconds: int) -> None:
-        self._client = client
-        self._ttl = ttl_seconds
-        noun = kind.removesuffix("s")
-        self._entries = f"{PREFIX}:{noun}:"
-        self._markers = f"{PREFIX}:deleted:{noun}:"
-        self._cache = f"{PREFIX}:cache:{noun}:"
-        self._to_cache: dict[str, bytes] = {}
+    def __init__(self, client: redis.Redis, kind: Kind) -> None:
+        self._client, self._kind = client, kind
+        self._prefix = f"{keys.PREFIX}cache:{keys.noun(kind)}:"
+        self._unwritten: deque[tuple[str, bytes]] = deque(maxlen=MOST_UNWRITTEN_CACHE_ENTRIES)
 
     def get(self, keys: Sequence[str]) -> Sequence[bytes | None]:
         try:
-            return self._client.mget([self._cache + key for key in keys])  # type: ignore[return-value]
+            found: list[bytes | None] = self._client.mget([self._prefix + key for key in keys])  # type: ignore[assignment]
         except redis.RedisError:
-            return [None] * len(keys)
+            found = [None] * len(keys)
+        metrics.CACHE.labels(self._kind, "miss").inc(misses := found.count(None))
+        metrics.CACHE.labels(self._kind, "hit").inc(len(found) - misses)
+        return found
 
     def put(self, entries: Mapping[str, bytes]) -> None:
-        """Held for the batch's one write."""
-        self._to_cache |= entries
+        self._unwritten += [(self._prefix + key, value) for key, value in entries.items()]
 
-    def write(self, ids_and_values: Sequence[str | int | bytes]) -> None:
+    def take_unwritten(self) -> list[tuple[str, bytes]]:
+        return [self._unwritten.popleft() for _ in range(len(self._unwritten))]
+
+
+class Store:
+    """One kind's keys. Its calls block, so they are made off the event loop."""
+
+    def __init__(self, client: redis.Redis, kind: Kind, settings: Settings) -> None:
+        self._client, self._kind, self._settings = client, kind, settings
+        self.cache = RedisCache(client, kind)
+
+    def write(self, about: list[About], values: list[bytes]) -> None:
         """One round trip, repeated until Redis takes it. Writing twice changes nothing."""
+        settings, to_cache = self._settings, self.cache.take_unwritten()
         while True:
+            config = keys.script_config(
+                settings,
+                noun=keys.noun(self._kind),
+                ttl=settings.ttl_seconds,
+                size=settings.feed_size,
+                half_life=settings.feed_half_life_seconds,
+            )
             commands = self._client.pipeline(transaction=False)
-            commands.eval(WRITE, 0, self._ttl, self._entries, self._markers, *ids_and_values)
-            for key, value in self._to_cache.items():
-                commands.set(self._cache + key, value, ex=self._ttl)
+            commands.eval(WRITE, 0, config, orjson.dumps(about), *values)
+            for key, value in to_cache:
+                commands.set(key, value, ex=settings.ttl_seconds)
             try:
                 commands.execute()
+                return
             except redis.RedisError as error:
                 # A pipeline's message quotes its command, and with it users' text.
                 reason = str(error).rpartition("caused error: ")[2]
                 log.warning("scoring waits for Redis: %s", reason)
                 time.sleep(RETRY_SECONDS)
-            else:
-                self._to_cache.clear()
-                return

@@ -1,4 +1,4 @@
-"""The topics' names, and creating and finding them."""
+"""Create the topics, and check that they exist."""
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -6,38 +6,33 @@ from contextlib import asynccontextmanager
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
-from scorers import Kind
 from streams.errors import ServiceError
-
-REJECTED = "feedscore.rejected"
-DEFAULT_PARTITIONS = 4
-
-
-def scored(kind: str) -> str:
-    return f"{kind}.scored"
-
-
-ALL = [*map(str, Kind), *map(scored, Kind), REJECTED]
 
 
 @asynccontextmanager
 async def _admin(kafka: str) -> AsyncIterator[AIOKafkaAdminClient]:
     admin = AIOKafkaAdminClient(bootstrap_servers=kafka.split(","), request_timeout_ms=10_000)
     try:
-        await admin.start()
+        try:
+            await admin.start()
+        except (KafkaError, ValueError) as error:
+            raise ServiceError(
+                f"cannot reach Kafka at {kafka}: set FEEDSCORE_KAFKA, or run `feedscore services`"
+            ) from error
         yield admin
-    except (KafkaError, ValueError) as error:
-        raise ServiceError(
-            f"cannot reach Kafka at {kafka}: set FEEDSCORE_KAFKA, or run `feedscore services`"
-        ) from error
+    except KafkaError as error:
+        raise ServiceError(f"Kafka at {kafka} refused: {error}") from error
     finally:
         await admin.close()
 
 
-async def create(kafka: str, partitions: int = DEFAULT_PARTITIONS, replication: int = 1) -> None:
+async def create(
+    kafka: str, names: Iterable[str], partitions: int, replication: int | None = None
+) -> None:
     """Topics that exist stay as they are."""
     async with _admin(kafka) as admin:
-        response = await admin.create_topics([NewTopic(n, partitions, replication) for n in ALL])
+        copies = replication or min(len((await admin.describe_cluster())["brokers"]), 3)
+        response = await admin.create_topics([NewTopic(n, partitions, copies) for n in names])
     for name, code, *detail in response.topic_errors:
         if code not in (0, TopicAlreadyExistsError.errno):
             reason = detail[0] if detail else for_code(code).__name__

@@ -1,18 +1,22 @@
-"""The service: a Faust agent for each kind, until a signal or a fault stops it."""
+"""The service: a Faust agent for each kind and an HTTP server, until a signal or a fault."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any, NoReturn
 
 import uvloop
 
 from model_store.errors import FeedscoreError
 from scorers import Kind
-from streams import store, topics
+from streams import metrics, store, topics
 from streams.chunks import ChunkApp
+from streams.health import Health
+from streams.http.server import serving
 from streams.pipeline import Pipeline
 from streams.publisher import Publisher, open_publisher
 from streams.settings import Settings
@@ -22,45 +26,52 @@ log = logging.getLogger("feedscore")
 DRAIN_SECONDS = 25
 """Kubernetes kills 30 s after SIGTERM."""
 
-
-def load_pipelines(settings: Settings) -> list[Pipeline]:
-    client = store.connect(settings)
-    pipelines = []
-    for kind in Kind:
-        its_store = store.Store(client, kind, settings.ttl_seconds)
-        scorer = settings.scorer(kind, cache=its_store)
-        log.info("%s: model %s@%s on %s", kind, *scorer.identity.values(), scorer.device)
-        pipelines.append(Pipeline(kind.value, scorer, its_store))
-    return pipelines
+Loader = Callable[[Settings, Kind], Pipeline]
 
 
-def run(settings: Settings, pipelines: Sequence[Pipeline]) -> None:
-    uvloop.run(_serve(settings, pipelines))
+def load_pipeline(settings: Settings, kind: Kind) -> Pipeline:
+    its_store = store.Store(store.connect(settings), kind, settings)
+    scorer = settings.scorer(kind, cache=its_store.cache)
+    log.info("%s: model %s@%s on %s", kind, *scorer.identity.values(), scorer.device)
+    metrics.MODEL.labels(kind, *scorer.identity.values(), scorer.device).set(1)
+    return Pipeline(kind, scorer, its_store, settings)
 
 
-async def _serve(settings: Settings, pipelines: Sequence[Pipeline]) -> None:
-    await topics.require(settings.kafka, topics.ALL)
+def run(settings: Settings, load: Loader = load_pipeline) -> None:
+    uvloop.run(_serve(settings, load))
+
+
+async def _serve(settings: Settings, load: Loader) -> None:
     stop = asyncio.Event()
     for number in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    watchers = [asyncio.create_task(_enforce_deadline(stop))]
+    vital = [_or_abort(_enforce_deadline(stop))]
 
-    async with open_publisher(settings) as publisher:
-        batch_bytes = {pipeline.kind: pipeline.scorer.batch_bytes for pipeline in pipelines}
-        app = ChunkApp(settings.group, settings.kafka, batch_bytes)
-        for pipeline in pipelines:
-            _add_agent(app, pipeline, publisher)
-        app.finalize()
-        watchers.append(asyncio.create_task(_watch_for_crash(app)))
-        await app.start()
-        log.info("ready")
-        await stop.wait()
-        await app.stop()
+    health = Health(settings)
+    async with serving(health):
+        for kind in Kind:
+            health.pipelines[kind] = await asyncio.to_thread(load, settings, kind)
+            vital.append(_or_abort(health.pipelines[kind].batcher.run()))
+            metrics.LAG.labels(kind).set_function(partial(health.lag, kind))
+        await topics.require(settings.kafka, settings.topics)
+        gc.freeze()
+
+        async with open_publisher(settings) as publisher:
+            app = _faust_app(settings, list(health.pipelines.values()), publisher)
+            vital.append(_or_abort(app.raise_on_crash()))
+            await app.start()
+            health.consumer = app.consumer
+            log.info("ready")
+            await stop.wait()
+            await app.stop()
     log.info("stopped; all that was scored is committed")
 
 
-def _add_agent(app: ChunkApp, pipeline: Pipeline, publisher: Publisher) -> None:
-    async def agent(stream: Any) -> None:
+def _faust_app(settings: Settings, pipelines: list[Pipeline], publisher: Publisher) -> ChunkApp:
+    batch_bytes = {each.topic: each.batcher.scorer.batch_bytes for each in pipelines}
+    app = ChunkApp(settings.group, settings.kafka, batch_bytes)
+
+    async def agent(pipeline: Pipeline, stream: Any) -> None:
         # A batch takes the chunks that wait behind this one too, and empties them.
         async for event in stream.noack().events():
             try:
@@ -70,17 +81,22 @@ def _add_agent(app: ChunkApp, pipeline: Pipeline, publisher: Publisher) -> None:
                 # Faust would restart the agent, and go on past the failed batch.
                 _abort(error)
 
-    app.agent(app.topic(pipeline.kind), name=pipeline.kind)(agent)
+    for pipeline in pipelines:
+        app.agent(app.topic(pipeline.topic), name=pipeline.kind.value)(partial(agent, pipeline))
+    app.finalize()
+    return app
 
 
 async def _enforce_deadline(stop: asyncio.Event) -> None:
     await stop.wait()
     await asyncio.sleep(DRAIN_SECONDS)
-    _abort(FeedscoreError(f"could not finish within {DRAIN_SECONDS} s; is Kafka or Redis down?"))
+    raise FeedscoreError(f"could not finish within {DRAIN_SECONDS} s; is Kafka or Redis down?")
 
 
-async def _watch_for_crash(app: ChunkApp) -> None:
-    _abort(await app.wait_for_crash())
+def _or_abort(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    task = asyncio.create_task(work)
+    task.add_done_callback(lambda done: done.cancelled() or _abort(done.exception()))
+    return task
 
 
 def _abort(error: BaseException | None) -> NoReturn:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import scorers
-from load_tests.parity import FEEDSCORE
+from load_tests.launch import FEEDSCORE
 from model_store.bundle import BUNDLED_STORE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

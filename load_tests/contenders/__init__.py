@@ -1,1 +1,1 @@
-"""Workers to measure against. Each runs as a module and logs `ready`."""
+"""Workers to measure against. Each runs as a module and logs `INFO ready`."""

@@ -1,10 +1,12 @@
 """The floor for transport: consume, parse, serialise, produce and commit, and nothing else."""
 
+import gc
+
 import orjson
 import uvloop
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from streams.cli import collect_less_often
+from streams.cli import prepare_process
 from streams.settings import Settings
 
 
@@ -16,7 +18,7 @@ async def main(settings: Settings) -> None:
         bootstrap_servers=settings.kafka, enable_idempotence=True, max_batch_size=1_000_000
     )
     async with consumer, producer:
-        print("ready", flush=True)
+        print("INFO ready", flush=True)
         while True:
             fetched = await consumer.getmany(timeout_ms=1000, max_records=4096)
             deliveries = []
@@ -37,5 +39,6 @@ async def main(settings: Settings) -> None:
 
 
 if __name__ == "__main__":
-    collect_less_often()
+    prepare_process()
+    gc.freeze()
     uvloop.run(main(Settings()))

@@ -1,18 +1,17 @@
 """feedscore's worker with a scorer that only parses, and no Redis: its transport alone."""
 
-import logging
-
 import orjson
 
 from scorers.posts import PostScorer
 from streams import worker
-from streams.cli import collect_less_often
+from streams.cli import prepare_process
 from streams.pipeline import Pipeline
 from streams.settings import Settings
 
 
 class NoOpScorer:
     batch_bytes = PostScorer.batch_bytes
+    score_field = "created_at"
 
     def score_json(self, values: list[bytes]) -> list[dict]:
         return [orjson.loads(value) for value in values]
@@ -24,7 +23,5 @@ class NoStore:
 
 
 if __name__ == "__main__":
-    logging.basicConfig()
-    logging.getLogger("feedscore").setLevel(logging.INFO)
-    collect_less_often()
-    worker.run(Settings(), [Pipeline("posts", NoOpScorer(), NoStore())])
+    prepare_process()
+    worker.run(Settings(), lambda settings, kind: Pipeline(kind, NoOpScorer(), NoStore(), settings))

@@ -4,6 +4,7 @@ It has the same weights, length-sorted batches, a Redis pipeline, uvloop and lar
 """
 
 import asyncio
+import gc
 import os
 import time
 from collections import defaultdict
@@ -17,7 +18,7 @@ import uvloop
 from tokenizers import Encoding, Tokenizer
 
 from model_store import bundle
-from streams.cli import collect_less_often
+from streams.cli import prepare_process
 from streams.settings import Settings
 
 ROWS_PER_RUN = 128
@@ -114,9 +115,10 @@ async def score_posts(stream: faust.Stream) -> None:
 
 @app.task
 async def announce() -> None:
-    os.write(1, b"ready\n")
+    os.write(1, b"INFO ready\n")
 
 
 if __name__ == "__main__":
-    collect_less_often()
+    prepare_process()
+    gc.freeze()
     faust.Worker(app, loglevel="error", quiet=True, loop=app.loop).execute_from_commandline()

@@ -18,7 +18,7 @@ from model_store.manifest import Graph, Manifest, Reference, Target
 from scorers.errors import TrainingError
 from scorers.model import Model, calibrated
 from scorers.sessions import OUTPUTS, Session
-from scorers.tokens import Ints
+from scorers.tokens import Floats, Ints
 from scorers.training import fitting
 from scorers.training.fitting import Examples
 from scorers.training.graphs import derive_graphs
@@ -73,13 +73,8 @@ def export(
         for target, session in sessions.items():
             check_rounding(network, session, feeds, manifest, target)
         references = _references(sessions["portable"], pretrained, manifest)
-        # Integer products round differently on each CPU, by about as much as they do here.
-        graphs["cpu"] = Graph(
-            file="cpu.onnx",
-            tolerance=round(
-                REFERENCE_TOLERANCE["cpu"] + 3 * _drift(sessions["cpu"], references), 2
-            ),
-        )
+        tolerance = integer_tolerance(sessions["cpu"], sessions["portable"], feeds)
+        graphs["cpu"] = Graph(file="cpu.onnx", tolerance=tolerance)
         served = Model(staged, sessions["cpu"]).predict(test.texts, test.communities).scores
     metrics = {
         "test, torch fp32": measure(
@@ -132,9 +127,7 @@ def check_rounding(
     target: Target,
 ) -> None:
     errors = [
-        calibrated(
-            session.run(feed["tokens"], feed.get("community", _NONE))[0], manifest.calibration
-        )
+        calibrated(_logits(session, feed), manifest.calibration)
         - calibrated(_in_torch(network, feed)[0], manifest.calibration)
         for feed in feeds
     ]
@@ -146,7 +139,8 @@ def check_rounding(
         )
 
 
-_NONE = np.zeros(0, np.int64)
+def _logits(session: Session, feed: dict[str, Ints]) -> Floats:
+    return session.run(feed["tokens"], feed.get("community", np.zeros(0, np.int64)))[0]
 
 
 def _references(portable: Session, pretrained: Pretrained, manifest: Manifest) -> list[Reference]:
@@ -167,6 +161,7 @@ def _references(portable: Session, pretrained: Pretrained, manifest: Manifest) -
     return references
 
 
-def _drift(session: Session, references: list[Reference]) -> float:
-    logits = [session.run(np.array([r.tokens]), np.array([r.community]))[0][0] for r in references]
-    return float(np.abs(np.array(logits) - [reference.logit for reference in references]).max())
+def integer_tolerance(cpu: Session, portable: Session, feeds: list[dict[str, Ints]]) -> float:
+    """Another CPU rounds activations differently, by as much as this one does on any input."""
+    worst = max(np.abs(_logits(cpu, feed) - _logits(portable, feed)).max() for feed in feeds)
+    return round(REFERENCE_TOLERANCE["cpu"] + float(worst), 2)

@@ -111,9 +111,10 @@ def read_sentences(path: Path) -> pd.DataFrame:
     for document in table.to_dict("records"):
         markup = document.get("markup")
         marked = read_marks(document["text"], markup if markup in READERS else None)
-        for start, end in split_sentences(marked.plain):
-            spoiler = any(first < end and start < last for first, last in marked.hidden)
-            rows.append((marked.plain[start:end], spoiler, document["split"], path.name))
+        for start, end in split_sentences(marked.plain.text):
+            opens, closes = marked.plain.in_original(start, end)
+            spoiler = any(first < closes and opens < last for first, last in marked.hidden)
+            rows.append((marked.plain.text[start:end], spoiler, document["split"], path.name))
     return pd.DataFrame(rows, columns=["text", "spoiler", "split", "file"]).drop_duplicates("text")
 
 
@@ -125,7 +126,7 @@ def thinned(sentences: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 
 def calibrate(logits: Floats, spoilers: np.ndarray) -> tuple[Calibration, float]:
-    """Platt scaling and the threshold with the best F score, both at the base rate of real reviews."""
+    """Platt scaling and the threshold with the best F score, at the base rate of real reviews."""
     share = spoilers.mean()
     weights = np.where(spoilers, BASE_RATE / share, (1 - BASE_RATE) / (1 - share))
     fitted = LogisticRegression(C=100).fit(logits[:, None], spoilers, sample_weight=weights)

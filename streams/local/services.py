@@ -5,7 +5,7 @@ import base64
 import signal
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,7 @@ from streams.errors import ServiceError
 from streams.local import programs
 from streams.local.processes import LOOPBACK, Child, claim_port
 
+PARTITIONS = 4
 KAFKA_PROPERTIES = """\
 process.roles=broker,controller
 node.id=1
@@ -59,7 +60,10 @@ class Services:
 
 @contextmanager
 def local_services(
-    kafka_port: int = 0, redis_port: int = 0, data_dir: Path | None = None
+    topic_names: Iterable[str],
+    kafka_port: int = 0,
+    redis_port: int = 0,
+    data_dir: Path | None = None,
 ) -> Iterator[Services]:
     """Port 0 is any free one. Without `data_dir`, nothing is kept."""
     java = [programs.java(), *JAVA_OPTIONS, "-cp", programs.kafka_class_path()]
@@ -83,7 +87,7 @@ def local_services(
         kafka.wait_for_log("Kafka Server started")
 
         address = f"{LOOPBACK}:{kafka_port}"
-        asyncio.run(topics.create(address))
+        asyncio.run(topics.create(address, topic_names, PARTITIONS))
         yield Services(address, f"redis://{LOOPBACK}:{redis_port}", folder, kafka, redis)
 
 

@@ -16,6 +16,7 @@ from scorers.markup import read_marks
         ("goodreads", "<spoiler>he dies</spoiler>", "he dies"),
         ("goodreads", "(view spoiler)[he [Tom] dies (hide spoiler)]", "he [Tom] dies"),
         ("bbcode", "[SPOILER=end]he [spoiler]really[/spoiler] dies[/Spoiler]", "he really dies"),
+        ("html", '<span class="spoiler">he &amp; she</span>', "he & she"),
     ],
 )
 def test_a_mark_hides_exactly_itself(markup, written, read):
@@ -23,8 +24,7 @@ def test_a_mark_hides_exactly_itself(markup, written, read):
     for dialect in markup, None:
         marked = read_marks(text, dialect)
         assert marked.hidden == [(3, 3 + len(written))]
-        assert len(marked.plain) == len(text)
-        assert " ".join(marked.plain.split()) == f"So {read} then."
+        assert " ".join(marked.plain.text.split()) == f"So {read} then."
     assert read_marks(text, "none").hidden == []
 
 

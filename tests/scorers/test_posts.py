@@ -96,7 +96,9 @@ def test_a_record_that_breaks_the_model_is_rejected_alone(posts, monkeypatch):
     values = [b'{"id":%d,"community":"a","title":"%s"}' % (n, b"fine") for n in range(9)]
     values[5] = values[5].replace(b"fine", b"poison")
     outcomes = posts.score_json(values)
-    assert outcomes.pop(5) == Rejection("the model failed on this event (ZeroDivisionError)", 5)
+    assert outcomes.pop(5) == Rejection(
+        "model", "the model failed on this event (ZeroDivisionError)", 5
+    )
     assert [outcome["id"] for outcome in outcomes] == [0, 1, 2, 3, 4, 6, 7, 8]
 
 

@@ -1,3 +1,6 @@
+import dataclasses
+import re
+
 import orjson
 import pytest
 from hypothesis import given, settings
@@ -5,8 +8,7 @@ from hypothesis import strategies as st
 
 from load_tests import corpus
 from load_tests.parity import comparable, distance
-from scorers.markup import read_marks
-from scorers.masking import PLACEHOLDER
+from scorers.markup import PLACEHOLDER, read_marks
 from scorers.reviews import ReviewScorer
 
 CLEAN = "The writing is lovely and I recommend it."
@@ -85,9 +87,46 @@ def test_the_parts_account_for_the_whole_text(reviews, text):
         hidden.update(range(start, end) if part["masked"] else ())
         done = end
     assert not text[done:].strip()
-    assert result["masked_text"] == rebuilt + text[done:]
+    runs = re.compile(rf"{re.escape(PLACEHOLDER)}(\s*{re.escape(PLACEHOLDER)})*")
+    assert result["masked_text"] == runs.sub(PLACEHOLDER, rebuilt) + text[done:]
     marked = {at for span in read_marks(text).hidden for at in range(*span) if text[at].strip()}
     assert marked <= hidden
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("В конце он умирает.", "script"),
+        ("他最后死了。", "script"),
+        ("𝐡𝐞 𝐝𝐢𝐞𝐬", "script"),
+        ("Al final el padre muere en la guerra.", "language"),
+        ("Am Ende stirbt der Vater, und das ist sehr traurig.", "language"),
+        ("hedies" * 20, "word_length"),
+    ],
+)
+def test_what_the_model_cannot_read_is_hidden_and_named(reviews, text, reason):
+    result = score(reviews, f"{CLEAN}\n{text}")
+    assert (result["masked_text"], result["out_of_scope"]) == (f"{CLEAN}\n{PLACEHOLDER}", reason)
+    trusting = dataclasses.replace(reviews.policy, hide_out_of_scope=False, threshold=1)
+    shown = score(ReviewScorer(reviews.model, {}, trusting), text)
+    assert (shown["masked_text"], shown["out_of_scope"]) == (text, reason)
+
+
+@pytest.mark.parametrize(
+    "text", [r"Meh ¯\_(ツ)_/¯", "Naïve, but I like El Amor de la Vida and its author.", "😀😀"]
+)
+def test_english_with_a_little_else_is_in_scope(reviews, text):
+    assert score(reviews, text)["out_of_scope"] is None
+
+
+def test_the_threshold_and_the_style_are_settings(feedscore):
+    review = orjson.dumps({"id": 1, "text": CLEAN})
+    done = feedscore(
+        "score", "reviews", "--threshold", 0, stdin=review, FEEDSCORE_MASK_STYLE="discord"
+    )
+    assert (
+        orjson.loads(done.stdout).items() >= {"masked_text": f"||{CLEAN}||", "threshold": 0}.items()
+    )
 
 
 class DictCache(dict):
@@ -99,7 +138,7 @@ class DictCache(dict):
 
 def test_the_cache_gives_the_same_event_and_holds_no_text(reviews, monkeypatch):
     cache = DictCache()
-    cached = ReviewScorer(reviews.model, cache=cache)
+    cached = ReviewScorer(reviews.model, {}, reviews.policy, cache)
     first = score(cached, f"{CLEAN} {SPOILER}")
     monkeypatch.delattr(type(reviews.model), "predict")
     assert comparable(score(cached, f"{CLEAN} {SPOILER}")) == comparable(first)

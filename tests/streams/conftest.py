@@ -1,30 +1,33 @@
+import http.client
+import signal
 import uuid
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import orjson
 import pytest
 import redis
 
 from load_tests.client import Client
-from load_tests.parity import FEEDSCORE
-from streams import topics
-from streams.local.processes import Child
+from load_tests.launch import WORKER, launch
+from streams.demo import http_address
 from streams.local.services import local_services
+from streams.settings import REJECTED_TOPIC, Settings
 
-OUTPUTS = ["posts.scored", "reviews.scored", topics.REJECTED]
+OUTPUTS = ["posts.scored", "reviews.scored", REJECTED_TOPIC]
 
 
 @pytest.fixture(scope="session")
 def services():
-    with local_services() as running:
+    with local_services(Settings().topics) as running:
         yield running
 
 
 class Stack:
     """A new consumer group and an empty Redis, on the session's Kafka."""
 
-    def __init__(self, services, folder, cleanup):
-        self.services, self._folder, self._cleanup = services, folder, cleanup
+    def __init__(self, services, cleanup):
+        self.services, self._cleanup = services, cleanup
         self.client = cleanup.enter_context(closing(Client(services.kafka)))
         self.redis = cleanup.enter_context(redis.Redis.from_url(services.redis))
         self.redis.flushall()
@@ -36,13 +39,31 @@ class Stack:
     def forget_outputs(self):
         self._starts = self.client.ends(*OUTPUTS)
 
-    def start_worker(self, command=(*FEEDSCORE, "worker"), **settings):
-        environment = self.services.environment | {"FEEDSCORE_GROUP": self.group} | settings
-        worker = Child(f"worker{len(self.workers)}", command, self._folder, environment)
-        self._cleanup.callback(worker.stop, 9)
+    def start_worker(self, command=WORKER, **settings):
+        worker = launch(self.services, command, uuid.uuid4().hex, group=self.group, **settings)
+        self._cleanup.callback(worker.stop, signal.SIGKILL)
         self.workers.append(worker)
-        worker.wait_for_log("ready")
         return worker
+
+    @property
+    def url(self):
+        return http_address(self.workers[-1])
+
+    def call(self, path, body=None, **headers):
+        """The status and the content, parsed if it is JSON."""
+        data = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
+        address = self.url.removeprefix("http://")
+        with closing(http.client.HTTPConnection(address, timeout=60)) as connection:
+            connection.request("GET" if data is None else "POST", path, data, headers)
+            response = connection.getresponse()
+            is_json = response.headers.get_content_type() == "application/json"
+            return response.status, (orjson.loads if is_json else bytes.decode)(response.read())
+
+    def deliver(self, kind, events):
+        """Send, and return the outputs."""
+        self.forget_outputs()
+        self.client.send(kind, events)
+        return self.events(len(events))
 
     def wait_for(self, count):
         before = sum(start.offset for start in self._starts)
@@ -63,23 +84,28 @@ class Stack:
         return orjson.loads(self.redis.get(f"feedscore:{key}") or "null")
 
 
-@pytest.fixture
-def stack(services, tmp_path):
+@pytest.fixture(scope="session")
+def _shared(services):
+    """One worker for as many tests in a row as can share it."""
     with ExitStack() as cleanup:
-        yield Stack(services, tmp_path, cleanup)
-
-
-@pytest.fixture(scope="module")
-def _running(services, tmp_path_factory):
-    with ExitStack() as cleanup:
-        running = Stack(services, tmp_path_factory.mktemp("worker"), cleanup)
-        running.start_worker()
-        yield running
+        yield SimpleNamespace(cleanup=cleanup, stack=None)
 
 
 @pytest.fixture
-def live(_running):
-    """A stack whose worker runs for the whole module."""
-    _running.redis.flushall()
-    _running.forget_outputs()
-    return _running
+def stack(services, _shared):
+    """With no worker yet."""
+    _shared.cleanup.close()
+    _shared.stack = None
+    with ExitStack() as cleanup:
+        yield Stack(services, cleanup)
+
+
+@pytest.fixture
+def live(services, _shared):
+    """With a worker on default settings."""
+    if _shared.stack is None:
+        _shared.stack = Stack(services, _shared.cleanup)
+        _shared.stack.start_worker()
+    _shared.stack.redis.flushall()
+    _shared.stack.forget_outputs()
+    return _shared.stack

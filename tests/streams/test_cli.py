@@ -5,7 +5,7 @@ import sys
 import orjson
 import pytest
 
-from load_tests.parity import FEEDSCORE
+from load_tests.launch import FEEDSCORE
 from streams.local.processes import claim_port
 
 POST = b'{"id": 1, "community": "a", "title": "Hello there"}\n'

@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -93,14 +92,13 @@ def test_a_failed_produce_commits_nothing(stack, limit_output):
 
 
 LOSES_ITS_DEVICE = """
-from scorers.sessions import Session
-from streams import cli, worker
+from scorers.model import Model
+from streams import cli
 
-serve = worker.run
-def run(*arguments):
-    Session.run = lambda *_: 1 / 0
-    serve(*arguments)
-worker.run = run
+def predict(self, *_):
+    self.session.run = lambda *_: 1 / 0
+    self.session.run()
+Model.predict = predict
 cli.main()
 """
 
@@ -118,7 +116,12 @@ def test_nothing_is_committed_while_redis_refuses_writes(stack):
     try:
         stack.client.send("posts", POSTS[:10])
         worker.wait_for_log("waits for Redis")
-        time.sleep(2.5)  # Two commit intervals.
+        worker.wait_until(lambda: stack.call("/readyz")[0] == 503)
+        assert stack.call("/livez") == (
+            200,
+            {"ok": True, "states": {"posts": "waiting_for_redis", "reviews": "idle"}},
+        )
+        assert 'feedscore_lag{kind="posts"} 10.0' in stack.call("/metrics")[1]
         assert stack.lag() == 10
     finally:
         stack.redis.config_set("maxmemory", 0)

@@ -1,22 +1,30 @@
 import signal
 import socket
 import subprocess
+import time
 from contextlib import closing
 
 import psutil
 import redis
 
 from load_tests.client import Client
-from load_tests.parity import FEEDSCORE
-from streams import topics
+from load_tests.launch import FEEDSCORE
 from streams.local.processes import claim_port
+from streams.settings import Settings
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def assert_all_end(processes):
-    _, alive = psutil.wait_procs(processes, 1)
-    for _ in range(40):
-        _, alive = psutil.wait_procs([p for p in alive if p.status() != psutil.STATUS_ZOMBIE], 1)
-    assert alive == []
+    deadline = time.monotonic() + 40
+    while alive := [process for process in processes if not has_ended(process)]:
+        assert time.monotonic() < deadline, alive
+        time.sleep(0.1)
 
 
 def test_services_stay_on_loopback_keep_their_data_and_leave_no_process(tmp_path):
@@ -32,7 +40,7 @@ def test_services_stay_on_loopback_keep_their_data_and_leave_no_process(tmp_path
                 assert addresses == {"127.0.0.1"}
                 with closing(Client(f"127.0.0.1:{kafka_port}")) as client:
                     client.send("posts", [{"id": 1}])
-                    assert client.count(*topics.ALL) == start
+                    assert client.count(*Settings().topics) == start
                 assert redis.Redis(port=redis_port).incr("starts") == start
             finally:
                 process.send_signal(ending)
@@ -54,4 +62,5 @@ def test_the_demo_ranks_posts_and_masks_reviews(feedscore):
     assert [row[0] for row in first_round] == list("123456")
     assert [row[1] for row in first_round] == sorted((row[1] for row in first_round), reverse=True)
     assert "[spoiler hidden]" in shown
+    assert "The dashboard is at http://127.0.0.1:" in shown
     assert "benefactor" not in shown

@@ -1,0 +1,53 @@
+"""What requests and responses hold, and their limits."""
+
+from typing import Annotated
+
+import orjson
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
+
+from scorers import Kind
+from scorers.events import MAX_NAME_CHARACTERS, Id
+from scorers.outputs import ScoredPost
+from streams.health import State
+
+MOST_IDS = 1000
+MOST_EVENTS = 1000
+
+
+class FeedQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    community: Annotated[
+        str | None, Field(max_length=MAX_NAME_CHARACTERS, description="Leave out for all.")
+    ] = None
+    limit: Annotated[int, Field(ge=1, le=500)] = 25
+    cursor: Annotated[str | None, Field(description="The `next` of the page before.")] = None
+
+
+class FeedPage(TypedDict):
+    posts: list[ScoredPost]
+    next: str | None
+
+
+class Lookup(BaseModel):
+    ids: Annotated[list[Id], Field(max_length=MOST_IDS, fail_fast=True)]
+
+
+class Probe(TypedDict):
+    ok: bool
+    states: dict[Kind, State]
+
+
+class RefusalError(Exception):
+    """Answered as `{"error": cause}`."""
+
+    def __init__(self, status: int, cause: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(cause)
+        self.status, self.headers = status, headers or {}
+
+
+def as_json(content: object, status: int = 200) -> web.Response:
+    body = content if isinstance(content, bytes) else orjson.dumps(content)
+    return web.Response(body=body, status=status, content_type="application/json")

@@ -1,0 +1,82 @@
+"""The page at the worker's root, and the one call that keeps it up to date."""
+
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import orjson
+from aiohttp import web
+
+from scorers import Kind, MaskStyle
+from scorers.markup import read_marks
+from scorers.plain import Plain
+from scorers.spans import gaps
+from streams import metrics
+from streams.health import Health
+from streams.http.bodies import as_json
+from streams.reader import Reader
+
+STATIC = Path(__file__).parent / "static"
+FILES = {
+    "/": ("index.html", "text/html"),
+    "/dashboard.css": ("dashboard.css", "text/css"),
+    "/dashboard.js": ("dashboard.js", "text/javascript"),
+}
+SHOWN_CHARACTERS = 700
+
+
+class Dashboard:
+    def __init__(self, health: Health, reader: Reader) -> None:
+        self._health, self._reader = health, reader
+
+    def routes(self) -> list[web.RouteDef]:
+        files = [web.get(path, _static(*file)) for path, file in FILES.items()]
+        return [*files, web.get("/dashboard.json", self.snapshot)]
+
+    async def snapshot(self, _: web.Request) -> web.Response:
+        # From Redis, so that an edited or deleted review does not linger here.
+        pipeline = self._health.pipelines.get(Kind.REVIEWS)
+        ids = dict.fromkeys(map(str, reversed(pipeline.recent_ids))) if pipeline else {}
+        entries = await self._reader.entries(Kind.REVIEWS, ids)
+        return as_json(
+            {
+                "time": time.monotonic(),
+                "age_bounds": metrics.AGE.bounds,
+                "kinds": {kind.value: self._status(kind) for kind in Kind},
+                "reviews": [_without_spoilers(orjson.loads(entry)) for entry in entries if entry],
+            }
+        )
+
+    def _status(self, kind: Kind) -> dict[str, Any]:
+        pipeline, ages = self._health.pipelines.get(kind), metrics.AGE.counts.get(kind)
+        return {
+            "state": self._health.state(kind),
+            "lag": self._health.lag(kind),
+            "delivered": pipeline.delivered if pipeline else 0,
+            "model": pipeline and pipeline.batcher.scorer.identity,
+            "device": pipeline and pipeline.batcher.scorer.device,
+            "ages": [] if ages is None else ages.tolist(),
+        }
+
+
+def _static(name: str, content_type: str) -> Callable[[web.Request], Awaitable[web.Response]]:
+    content = (STATIC / name).read_bytes()
+
+    async def send(_: web.Request) -> web.Response:
+        return web.Response(body=content, content_type=content_type, charset="utf-8")
+
+    return send
+
+
+def _without_spoilers(review: dict[str, Any]) -> dict[str, Any]:
+    """`visible` is the text between the masks, whichever style they were written in."""
+    style, text = review["mask_style"], review["masked_text"]
+    hidden = read_marks(text, "none" if style == MaskStyle.PLACEHOLDER else style).hidden
+    visible = [
+        Plain(text[start : min(end, SHOWN_CHARACTERS)]).text + "…" * (end > SHOWN_CHARACTERS)
+        for start, end in gaps(hidden, 0, len(text))
+        if start <= SHOWN_CHARACTERS
+    ]
+    shown = {name: review.get(name) for name in ("id", "item_id", "spoiler", "out_of_scope")}
+    return shown | {"visible": visible}

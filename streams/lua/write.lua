@@ -1,0 +1,89 @@
+-- Writes one batch of outcomes. For each id, the latest wins.
+-- ARGV[2] lists [id] or [id, community, time, popularity] for each; their JSON values follow.
+-- A value that opens with {"deleted" is a marker: its entry goes, and the marker keeps it away.
+local entries = config.prefix .. config.noun .. ':'
+local markers = config.prefix .. 'deleted:' .. config.noun .. ':'
+local ttl = tostring(config.ttl)
+local all_ranks, all_times = feed_keys(nil)
+
+local function revision(event)
+  return type(event.revision) == 'number' and event.revision
+end
+
+local function is_stale(new, old)
+  if revision(new) and revision(old) then
+    if new.revision ~= old.revision then return new.revision < old.revision end
+    if old.deleted and not new.deleted then return true end
+  end
+  -- Offsets order only the records of one partition.
+  local a, b = new.source, old.source
+  return a.topic == b.topic and a.partition == b.partition and a.offset < b.offset
+end
+
+-- Takes a post out of its feeds, and gives the time that it had there.
+local function unrank(id, community)
+  local ranks, times = feed_keys(community)
+  local time = redis.call('ZSCORE', times, id) or redis.call('ZSCORE', all_times, id)
+  remove_from(ranks, times, {id})
+  remove_from(all_ranks, all_times, {id})
+  return tonumber(time or '')
+end
+
+local function add_to_feed(community, posts)
+  local ranks, times = feed_keys(community)
+  drop_aged(ranks, times)
+  table.sort(posts, function(a, b) return a.rank > b.rank end)
+  local last = redis.call('ZREVRANGE', ranks, config.size - 1, config.size - 1, 'WITHSCORES')[2]
+  local bar = tonumber(last or '') or -math.huge
+  for i = 1, math.min(#posts, config.size) do
+    if posts[i].rank < bar then break end
+    redis.call('ZADD', ranks, posts[i].rank, posts[i].id)
+    redis.call('ZADD', times, posts[i].time, posts[i].id)
+  end
+  remove_from(ranks, times, redis.call('ZRANGE', ranks, 0, -config.size - 1))
+  redis.call('EXPIRE', ranks, config.max_age)
+  redis.call('EXPIRE', times, config.max_age)
+end
+
+local ranked = {}
+for i, about in ipairs(cjson.decode(ARGV[2])) do
+  local id, community, time, popularity = unpack(about)
+  local entry, marker, value = entries .. id, markers .. id, ARGV[i + 2]
+  local stored = redis.call('MGET', entry, marker)
+  local old = stored[1] or stored[2]
+  old = old and cjson.decode(old)
+  if not (old and is_stale(cjson.decode(value), old)) then
+    local earlier = ranked[id] and ranked[id].time
+    ranked[id] = nil
+    if old and old.community then earlier = unrank(id, old.community) or earlier end
+
+    if value:sub(1, 10) == '{"deleted"' then
+      -- With no revision of its own, a marker stands for the one that it removed.
+      if old and revision(old) then
+        value = value:gsub('"revision":null', string.format('"revision":%.0f', old.revision), 1)
+      end
+      redis.call('SET', marker, value, 'EX', ttl)
+      redis.call('DEL', entry)
+    else
+      redis.call('SET', entry, value, 'EX', ttl)
+      if stored[2] then redis.call('DEL', marker) end
+    end
+
+    -- An edit does not make a post young again.
+    time = time and math.min(time, earlier or time)
+    if time and time > config.oldest then
+      -- This orders as popularity * 2 ^ (-age / half_life) does, at every moment.
+      local rank = time + config.half_life * math.log(math.max(popularity, 1e-4)) / math.log(2)
+      ranked[id] = {id = id, community = community, time = time, rank = rank}
+    end
+  end
+end
+
+local all, by_community = {}, {}
+for _, post in pairs(ranked) do
+  by_community[post.community] = by_community[post.community] or {}
+  table.insert(by_community[post.community], post)
+  table.insert(all, post)
+end
+for community, posts in pairs(by_community) do add_to_feed(community, posts) end
+if #all > 0 then add_to_feed(nil, all) end
