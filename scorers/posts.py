@@ -13,7 +13,7 @@ from scorers.scorer import Scorer
 class PostScorer(Scorer[Post]):
     schema = Post
     score_field = "popularity"
-    batch_bytes = 400_000
+    batch_bytes = 500_000
 
     def __init__(self, model: Model, fields: Mapping[str, str]) -> None:
         super().__init__(model, fields)

@@ -3,20 +3,24 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
 
 from scorers import Kind
 from scorers.events import Outcome
 from scorers.scorer import Scorer
 from streams import metrics
 
+T = TypeVar("T")
+
 
 class Job(NamedTuple):
     values: list[bytes]
     size: int
-    outcomes: asyncio.Future[list[Outcome]]
+    finish: Callable[[list[Outcome]], Any]
+    result: asyncio.Future[Any]
 
 
 class Batcher:
@@ -28,19 +32,27 @@ class Batcher:
         self._arrived = asyncio.Event()
         self._thread = ThreadPoolExecutor(1, kind)
 
-    async def score(self, values: list[bytes]) -> list[Outcome]:
-        job = Job(values, sum(map(len, values)), asyncio.get_running_loop().create_future())
+    async def score(self, values: list[bytes], finish: Callable[[list[Outcome]], T]) -> T:
+        """`finish` runs in the scoring thread, while the outcomes are still in its CPU's cache."""
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        job = Job(values, sum(map(len, values)), finish, result)
         self._waiting.append(job)
         self.waiting_bytes += job.size
         self._arrived.set()
-        return await job.outcomes
+        return await result
 
     async def run(self) -> None:
         """Until the device fails."""
+        loop = asyncio.get_running_loop()
         while await self._arrived.wait():
             self._arrived.clear()
             while self._waiting:
-                await self._score_together(self._take())
+                jobs, self.scoring_since = self._take(), time.monotonic()
+                results = await loop.run_in_executor(self._thread, self._score_together, jobs)
+                self.scoring_since = None
+                for job, result in zip(jobs, results, strict=True):
+                    if not job.result.cancelled():
+                        job.result.set_result(result)
 
     def _take(self) -> list[Job]:
         jobs = [self._waiting.popleft()]
@@ -51,14 +63,8 @@ class Batcher:
         self.waiting_bytes -= size
         return jobs
 
-    async def _score_together(self, jobs: list[Job]) -> None:
-        values = [value for job in jobs for value in job.values]
+    def _score_together(self, jobs: list[Job]) -> list[Any]:
+        values = list(chain.from_iterable(job.values for job in jobs))
         metrics.BATCH.labels(self.kind).observe(len(values))
-        self.scoring_since = time.monotonic()
-        loop = asyncio.get_running_loop()
-        outcomes = iter(await loop.run_in_executor(self._thread, self.scorer.score_json, values))
-        self.scoring_since = None
-        for job in jobs:
-            own = list(islice(outcomes, len(job.values)))
-            if not job.outcomes.cancelled():
-                job.outcomes.set_result(own)
+        outcomes = iter(self.scorer.score_json(values))
+        return [job.finish(list(islice(outcomes, len(job.values)))) for job in jobs]

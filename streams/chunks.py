@@ -6,15 +6,14 @@ acknowledged. Every use of a private part of Faust or aiokafka is in this module
 """
 
 import asyncio
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from itertools import chain
-from operator import attrgetter
-from typing import Any
+from typing import Any, Protocol
 
 import faust
-from aiokafka import AIOKafkaConsumer, ConsumerRecord
+from aiokafka import AIOKafkaConsumer
+from aiokafka.consumer.fetcher import FetchResult
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
@@ -28,10 +27,20 @@ FETCH_WAIT_MS = 100
 HELD_BACK_POLL_SECONDS = 0.02
 
 
+class Record(Protocol):
+    """aiokafka's record as it is decoded, before it is copied into a `ConsumerRecord`."""
+
+    offset: int
+    timestamp: int | None
+    key: bytes | None
+    value: bytes | None
+    headers: list[tuple[str, bytes]]
+
+
 class Chunk(Message):
     __slots__ = ("records", "size")
 
-    def __init__(self, tp: TP, records: list[ConsumerRecord], size: int, generation: int) -> None:
+    def __init__(self, tp: TP, records: list[Record], size: int, generation: int) -> None:
         first = records[0]
         super().__init__(
             *tp, first.offset, 0.0, 0, None, None, b"", None, tp=tp, generation_id=generation
@@ -55,9 +64,8 @@ class Backlog:
     def full(self) -> bool:
         return self._size >= BATCHES_AHEAD * self.batch_bytes
 
-    def add(self, tp: TP, records: list[ConsumerRecord], generation: int) -> list[Chunk]:
-        values = map(attrgetter("serialized_value_size"), records)
-        sizes = [size + RECORD_OVERHEAD_BYTES for size in values]
+    def add(self, tp: TP, records: list[Record], generation: int) -> list[Chunk]:
+        sizes = [len(record.value or b"") + RECORD_OVERHEAD_BYTES for record in records]
         chunks = [
             Chunk(tp, records[part], sum(sizes[part]), generation)
             for part in cut_by_size(sizes, self.batch_bytes)
@@ -87,6 +95,15 @@ class Backlog:
         self._size = 0
 
 
+class UncopiedFetches(OrderedDict[TP, Any]):
+    """Stands in for one fetcher's buffer. Making `ConsumerRecord`s is most of aiokafka's cost."""
+
+    def __setitem__(self, tp: TP, fetched: Any) -> None:
+        if isinstance(fetched, FetchResult):
+            fetched._partition_records._consumer_record = lambda _, record: record
+        super().__setitem__(tp, fetched)
+
+
 class ChunkThread(driver.AIOKafkaConsumerThread):
     consumer: "ChunkConsumer"
 
@@ -96,6 +113,10 @@ class ChunkThread(driver.AIOKafkaConsumerThread):
         consumer._isolation_level = "read_committed"
         consumer._fetch_max_wait_ms = FETCH_WAIT_MS
         return consumer
+
+    async def on_start(self) -> None:
+        await super().on_start()
+        self._ensure_consumer()._fetcher._records = UncopiedFetches()
 
     async def fetch(self, partitions: set[TP], seconds: float) -> tuple[int, dict[TP, Any]]:
         """Runs in this thread, which also hears of rebalances, so the epoch fits the records."""
@@ -118,15 +139,15 @@ class ChunkConsumer(driver.Consumer):
         super().__init__(*args, **kwargs)
 
     @asynccontextmanager
-    async def batch(self, topic: str) -> AsyncIterator[list[ConsumerRecord]]:
-        """The records that wait. Leaving the block unharmed acknowledges them.
+    async def batch(self, topic: str) -> AsyncIterator[list[Chunk]]:
+        """The chunks that wait. Leaving the block unharmed acknowledges them.
 
         After a failure, take no more: the next batch's offsets would pass these records.
         """
         backlog = self.app.backlogs[topic]
         async with backlog.in_flight:
             chunks = backlog.take()
-            yield list(chain.from_iterable(chunk.records for chunk in chunks))
+            yield chunks
             for chunk in chunks:
                 self._confirmed[chunk.tp] = chunk.records[-1].offset + 1
                 backlog.release(chunk)

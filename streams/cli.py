@@ -18,6 +18,7 @@ from model_store.errors import FeedscoreError
 from scorers import Kind
 from scorers.errors import MissingExtraError
 from scorers.events import SCHEMAS, Rejection, as_result
+from scorers.lines import dump_each
 from scorers.parsing import Parser
 from streams import terminal
 from streams.settings import REJECTED_TOPIC, Settings
@@ -99,7 +100,7 @@ def score(
         outcomes = scorer.score_json(values)
         records += len(outcomes)
         rejected += sum(isinstance(outcome, Rejection) for outcome in outcomes)
-        terminal.write(b"\n".join([orjson.dumps(as_result(each)) for each in outcomes]) + b"\n")
+        terminal.write(b"\n".join([*dump_each(list(map(as_result, outcomes))), b""]))
     if rejected:
         raise FeedscoreError(f'{rejected} of {records} records not scored: see their "error"')
 

@@ -28,8 +28,8 @@ async def send(
     too_large = []
     for position, value in enumerate(values):
         key = str(event["id"]).encode() if (event := parser.head(value)) else None
-        if publisher.fits((key, value, ())):
-            messages[(murmur2(key or b"") & 0x7FFFFFFF) % partitions].append((key, value, ()))
+        if publisher.fits((key, value, [])):
+            messages[(murmur2(key or b"") & 0x7FFFFFFF) % partitions].append((key, value, []))
         else:
             too_large.append(position)
     await publisher.publish(publisher.pack(topic, messages))

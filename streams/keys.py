@@ -23,5 +23,5 @@ def script(name: str) -> str:
 def script_config(settings: Settings, **more: object) -> bytes:
     # A feed must not outlive the entries that it lists.
     max_age = min(settings.feed_max_age_seconds, settings.ttl_seconds)
-    shared = {"prefix": PREFIX, "max_age": max_age, "oldest": time.time() - max_age}
+    shared = {"prefix": PREFIX, "max_age": max_age, "now": time.time()}
     return orjson.dumps(shared | {name: value for name, value in more.items() if value is not None})

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaProducer
@@ -10,7 +10,7 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 
 from streams.settings import Settings
 
-Headers = Sequence[tuple[str, bytes]]
+Headers = list[tuple[str, bytes]]
 Message = tuple[bytes | None, bytes | None, Headers]
 """Key, value and headers."""
 Batches = dict[tuple[str, int], list[BatchBuilder]]
@@ -41,11 +41,11 @@ class Publisher:
         batches: list[BatchBuilder] = []
         batch = None
         for key, value, headers in messages:
-            if batch and batch.append(timestamp=None, key=key, value=value, headers=[*headers]):
+            if batch and batch.append(timestamp=None, key=key, value=value, headers=headers):
                 continue
             for codec in PLAIN, GZIP:
                 batch = BatchBuilder(self.max_bytes, codec)
-                batch.append(timestamp=None, key=key, value=value, headers=[*headers])
+                batch.append(timestamp=None, key=key, value=value, headers=headers)
                 if batch.size() <= self.max_bytes:
                     break
             batches.append(batch)

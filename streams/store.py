@@ -1,12 +1,14 @@
 """Write to Redis: the latest scored event for each id, the feeds, and the models' cache."""
 
+import asyncio
 import logging
-import time
 from collections import deque
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import orjson
 import redis
+import redis.asyncio
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -21,11 +23,23 @@ WRITE = keys.script("write")
 RETRY_SECONDS = 1.0
 MOST_UNWRITTEN_CACHE_ENTRIES = 4096
 
-About = tuple[str] | tuple[str, str, float, float]
-"""An id and, for a post, what places it in the feeds: community, time and popularity."""
+About = tuple[str] | tuple[str, str, float, float | None, int | None]
+"""An id and, for a post: community, popularity, `created_at` and the record's timestamp."""
 
 
-def connect(settings: Settings) -> redis.Redis:
+class Writes(NamedTuple):
+    """As write.lua takes them."""
+
+    about: bytes
+    lines: bytes
+
+    @classmethod
+    def of(cls, about: list[About], values: list[bytes]) -> "Writes":
+        """A value is an entry, or the marker that removes one."""
+        return cls(orjson.dumps(about), b"\n".join([*values, b""]))
+
+
+def _connect(settings: Settings) -> redis.Redis:
     try:
         client = redis.Redis.from_url(
             settings.redis.get_secret_value(), socket_timeout=10, retry=Retry(NoBackoff(), 1)
@@ -39,7 +53,7 @@ def connect(settings: Settings) -> redis.Redis:
 
 
 class RedisCache:
-    """New entries wait for the next batch's one write."""
+    """Read from the scoring thread. New entries wait for the next batch's one write."""
 
     def __init__(self, client: redis.Redis, kind: Kind) -> None:
         self._client, self._kind = client, kind
@@ -63,13 +77,12 @@ class RedisCache:
 
 
 class Store:
-    """One kind's keys. Its calls block, so they are made off the event loop."""
+    def __init__(self, kind: Kind, settings: Settings) -> None:
+        self._kind, self._settings = kind, settings
+        self.cache = RedisCache(_connect(settings), kind)
+        self._client = redis.asyncio.from_url(settings.redis.get_secret_value(), socket_timeout=10)
 
-    def __init__(self, client: redis.Redis, kind: Kind, settings: Settings) -> None:
-        self._client, self._kind, self._settings = client, kind, settings
-        self.cache = RedisCache(client, kind)
-
-    def write(self, about: list[About], values: list[bytes]) -> None:
+    async def write(self, writes: Writes) -> None:
         """One round trip, repeated until Redis takes it. Writing twice changes nothing."""
         settings, to_cache = self._settings, self.cache.take_unwritten()
         while True:
@@ -81,14 +94,17 @@ class Store:
                 half_life=settings.feed_half_life_seconds,
             )
             commands = self._client.pipeline(transaction=False)
-            commands.eval(WRITE, 0, config, orjson.dumps(about), *values)
+            commands.eval(WRITE, 0, config, *writes)
             for key, value in to_cache:
                 commands.set(key, value, ex=settings.ttl_seconds)
             try:
-                commands.execute()
+                await commands.execute()
                 return
             except redis.RedisError as error:
                 # A pipeline's message quotes its command, and with it users' text.
                 reason = str(error).rpartition("caused error: ")[2]
                 log.warning("scoring waits for Redis: %s", reason)
-                time.sleep(RETRY_SECONDS)
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def close(self) -> None:
+        await self._client.aclose()

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import KafkaError, TopicAlreadyExistsError, for_code
 
@@ -33,10 +34,17 @@ async def create(
     async with _admin(kafka) as admin:
         copies = replication or min(len((await admin.describe_cluster())["brokers"]), 3)
         response = await admin.create_topics([NewTopic(n, partitions, copies) for n in names])
+    created = []
     for name, code, *detail in response.topic_errors:
-        if code not in (0, TopicAlreadyExistsError.errno):
+        if code == 0:
+            created += [TopicPartition(name, number) for number in range(partitions)]
+        elif code != TopicAlreadyExistsError.errno:
             reason = detail[0] if detail else for_code(code).__name__
             raise ServiceError(f"cannot create the topic {name}: {reason}")
+    if created:
+        # A new partition has no leader for a moment; this returns once each has one.
+        async with AIOKafkaConsumer(bootstrap_servers=kafka.split(",")) as consumer:
+            await consumer.end_offsets(created)
 
 
 async def require(kafka: str, names: Iterable[str]) -> None:

@@ -13,13 +13,14 @@ import uvloop
 
 from model_store.errors import FeedscoreError
 from scorers import Kind
-from streams import metrics, store, topics
+from streams import metrics, topics
 from streams.chunks import ChunkApp
 from streams.health import Health
 from streams.http.server import serving
 from streams.pipeline import Pipeline
 from streams.publisher import Publisher, open_publisher
 from streams.settings import Settings
+from streams.store import Store
 
 log = logging.getLogger("feedscore")
 
@@ -30,11 +31,11 @@ Loader = Callable[[Settings, Kind], Pipeline]
 
 
 def load_pipeline(settings: Settings, kind: Kind) -> Pipeline:
-    its_store = store.Store(store.connect(settings), kind, settings)
-    scorer = settings.scorer(kind, cache=its_store.cache)
+    store = Store(kind, settings)
+    scorer = settings.scorer(kind, cache=store.cache)
     log.info("%s: model %s@%s on %s", kind, *scorer.identity.values(), scorer.device)
     metrics.MODEL.labels(kind, *scorer.identity.values(), scorer.device).set(1)
-    return Pipeline(kind, scorer, its_store, settings)
+    return Pipeline(kind, scorer, store, settings)
 
 
 def run(settings: Settings, load: Loader = load_pipeline) -> None:
@@ -64,6 +65,8 @@ async def _serve(settings: Settings, load: Loader) -> None:
             log.info("ready")
             await stop.wait()
             await app.stop()
+    for pipeline in health.pipelines.values():
+        await pipeline.store.close()
     log.info("stopped; all that was scored is committed")
 
 

@@ -14,11 +14,11 @@ class NoOpScorer:
     score_field = "created_at"
 
     def score_json(self, values: list[bytes]) -> list[dict]:
-        return [orjson.loads(value) for value in values]
+        return list(map(orjson.loads, values))
 
 
 class NoStore:
-    def write(self, *_: object) -> None:
+    async def write(self, *_: object) -> None:
         pass
 
 

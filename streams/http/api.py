@@ -6,7 +6,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from scorers import Kind
 from scorers.batching import cut_by_size
-from scorers.events import Rejection, Scored, as_result
+from scorers.events import Outcome, Scored, as_result
+from scorers.lines import dump_each
 from streams import schemas
 from streams.health import READY, Health, State
 from streams.http.bodies import MOST_EVENTS, FeedQuery, Lookup, RefusalError, as_json
@@ -53,19 +54,19 @@ class Api:
             raise RefusalError(429, "too much is waiting to be scored", {"Retry-After": "1"})
 
         if not body.lstrip().startswith(b"["):
-            [outcome] = await batcher.score([body])
-            return as_json(as_result(outcome), 400 if isinstance(outcome, Rejection) else 200)
+            [result] = await batcher.score([body], _as_results)
+            return as_json(result, 400 if "error" in result else 200)
         try:
             events = orjson.loads(body)
             if len(events) > MOST_EVENTS:
                 raise RefusalError(413, f"{len(events)} events; the limit is {MOST_EVENTS}")
-            values = [orjson.dumps(event) for event in events]
+            values = dump_each(events)
         except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
             raise RefusalError(400, f"Invalid JSON: {error}") from error
         # In batches, so that the topic and other callers get their turns in between.
         results: list[Scored] = []
         for part in cut_by_size(map(len, values), batcher.scorer.batch_bytes):
-            results += map(as_result, await batcher.score(values[part]))
+            results += await batcher.score(values[part], _as_results)
         return as_json(results)
 
     async def live(self, _: web.Request) -> web.Response:
@@ -85,3 +86,7 @@ class Api:
 
     async def openapi(self, _: web.Request) -> web.Response:
         return as_json(schemas.openapi())
+
+
+def _as_results(outcomes: list[Outcome]) -> list[Scored]:
+    return list(map(as_result, outcomes))

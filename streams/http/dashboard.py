@@ -37,7 +37,7 @@ class Dashboard:
     async def snapshot(self, _: web.Request) -> web.Response:
         # From Redis, so that an edited or deleted review does not linger here.
         pipeline = self._health.pipelines.get(Kind.REVIEWS)
-        ids = dict.fromkeys(map(str, reversed(pipeline.recent_ids))) if pipeline else {}
+        ids = dict.fromkeys(reversed(pipeline.recent_ids)) if pipeline else {}
         entries = await self._reader.entries(Kind.REVIEWS, ids)
         return as_json(
             {

@@ -1,6 +1,7 @@
 -- Ranked feeds, shared by write.lua and page.lua.
 -- A feed is two sorted sets of post ids: one by rank, and one by time to expire them.
 local config = cjson.decode(ARGV[1])
+local oldest = config.now - config.max_age
 
 local function feed_keys(community)
   local suffix = community and ':' .. community or ''
@@ -16,6 +17,6 @@ local function remove_from(ranks, times, ids)
 end
 
 local function drop_aged(ranks, times)
-  remove_from(ranks, times, redis.call('ZRANGEBYSCORE', times, '-inf', config.oldest))
+  remove_from(ranks, times, redis.call('ZRANGEBYSCORE', times, '-inf', oldest))
 end
 

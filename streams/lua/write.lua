@@ -1,5 +1,5 @@
 -- Writes one batch of outcomes. For each id, the latest wins.
--- ARGV[2] lists [id] or [id, community, time, popularity] for each; their JSON values follow.
+-- ARGV[2] lists each one's `About` (see store.py), and ARGV[3] has a line of JSON for each.
 -- A value that opens with {"deleted" is a marker: its entry goes, and the marker keeps it away.
 local entries = config.prefix .. config.noun .. ':'
 local markers = config.prefix .. 'deleted:' .. config.noun .. ':'
@@ -8,6 +8,10 @@ local all_ranks, all_times = feed_keys(nil)
 
 local function revision(event)
   return type(event.revision) == 'number' and event.revision
+end
+
+local function or_never(time)
+  return type(time) == 'number' and time or math.huge
 end
 
 local function is_stale(new, old)
@@ -32,23 +36,25 @@ end
 local function add_to_feed(community, posts)
   local ranks, times = feed_keys(community)
   drop_aged(ranks, times)
-  table.sort(posts, function(a, b) return a.rank > b.rank end)
   local last = redis.call('ZREVRANGE', ranks, config.size - 1, config.size - 1, 'WITHSCORES')[2]
   local bar = tonumber(last or '') or -math.huge
-  for i = 1, math.min(#posts, config.size) do
-    if posts[i].rank < bar then break end
-    redis.call('ZADD', ranks, posts[i].rank, posts[i].id)
-    redis.call('ZADD', times, posts[i].time, posts[i].id)
+  for _, post in ipairs(posts) do
+    if post.rank >= bar then
+      redis.call('ZADD', ranks, post.rank, post.id)
+      redis.call('ZADD', times, post.time, post.id)
+    end
   end
   remove_from(ranks, times, redis.call('ZRANGE', ranks, 0, -config.size - 1))
   redis.call('EXPIRE', ranks, config.max_age)
   redis.call('EXPIRE', times, config.max_age)
 end
 
-local ranked = {}
-for i, about in ipairs(cjson.decode(ARGV[2])) do
-  local id, community, time, popularity = unpack(about)
-  local entry, marker, value = entries .. id, markers .. id, ARGV[i + 2]
+local ranked, lines, done = {}, ARGV[3], 0
+for _, about in ipairs(cjson.decode(ARGV[2])) do
+  local id, community, popularity, created, sent = unpack(about)
+  local line_end = lines:find('\n', done + 1, true)
+  local entry, marker, value = entries .. id, markers .. id, lines:sub(done + 1, line_end - 1)
+  done = line_end
   local stored = redis.call('MGET', entry, marker)
   local old = stored[1] or stored[2]
   old = old and cjson.decode(old)
@@ -69,9 +75,9 @@ for i, about in ipairs(cjson.decode(ARGV[2])) do
       if stored[2] then redis.call('DEL', marker) end
     end
 
-    -- An edit does not make a post young again.
-    time = time and math.min(time, earlier or time)
-    if time and time > config.oldest then
+    -- Neither a date in the future nor an edit makes a post younger.
+    local time = math.min(config.now, or_never(earlier), or_never(created), or_never(sent) / 1000)
+    if popularity and time > oldest then
       -- This orders as popularity * 2 ^ (-age / half_life) does, at every moment.
       local rank = time + config.half_life * math.log(math.max(popularity, 1e-4)) / math.log(2)
       ranked[id] = {id = id, community = community, time = time, rank = rank}
