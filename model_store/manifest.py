@@ -8,6 +8,9 @@ from pydantic import BaseModel, ConfigDict, StringConstraints
 
 FORMAT_VERSION = 1
 
+TOKENIZER = "tokenizer.json"
+WEIGHTS = "weights.bin"
+
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 """One path component, so that nothing in a manifest can point outside its folder."""
@@ -37,14 +40,28 @@ class Reference(Frozen):
 
     text: str
     tokens: list[int]
-    community: int
-    logit: float
+    sides: dict[str, int | list[int]]
+    features: list[float]
     attention: list[float]
+
+
+class Figure(Frozen):
+    """A measure on some of the data, with its 95% interval."""
+
+    measure: str
+    slice: str
+    value: float
+    low: float
+    high: float
+    count: int
+
+    def written(self) -> str:
+        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
 
 
 class Dataset(Frozen):
     file: str
-    use: Literal["training", "evaluation"]
+    use: Literal["training", "distillation", "evaluation"]
     rows: int
     credit: str = "not given"
     terms: str = "not given"
@@ -56,17 +73,28 @@ class Manifest(Frozen):
     name: Name
     architecture: str
     base_model: str
+    teachers: list[str] = []
+    command: str = ""
+    """What trained it."""
     window: int
-    """Most tokens in one model input, with [CLS] and [SEP]."""
-    communities: list[str] = []
-    """Case-folded. The model knows the first as 1; 0 is its fallback for the rest."""
+    """Most tokens in one model input, with the opening and the closing one."""
+    wordpiece: bool = True
+    known: dict[str, list[str]] = {}
+    """Case-folded, by event field. The model knows the first as 1; 0 stands for all others."""
     calibration: Calibration = Calibration()
     threshold: float | None = None
-    metrics: dict[str, dict[str, float]] = {}
+    metrics: dict[str, list[Figure]] = {}
     data: list[Dataset] = []
+    context: Name | None = None
+    """The graph that reads a review's sentences together."""
     graphs: dict[Target, Graph] = {}
     sha256: dict[Name, str] = {}
     references: list[Reference] = []
+
+    @property
+    def files(self) -> set[str]:
+        graphs = [self.context, *(graph.file for graph in self.graphs.values())]
+        return {TOKENIZER, WEIGHTS, *filter(None, graphs)}
 
     @cached_property
     def version(self) -> str:
@@ -74,7 +102,7 @@ class Manifest(Frozen):
         deciding = (
             sorted(self.sha256.items()),
             self.window,
-            self.communities,
+            sorted(self.known.items()),
             self.calibration.slope,
             self.calibration.intercept,
             self.threshold,

@@ -55,7 +55,7 @@ def load(
 ) -> "Scorer[Any]":
     """Verify, load and warm a model: `name`, `name@version` or a bundle's folder."""
     # Imported here so that `feedscore --help` does not wait for ONNX Runtime.
-    from model_store import bundle
+    from model_store.store import ModelStore
     from scorers.masking import Policy
     from scorers.model import Model
     from scorers.posts import PostScorer
@@ -65,7 +65,7 @@ def load(
     for value, choices in (kind, Kind), (device, Device), (mask_style, MaskStyle):
         if value not in list(choices):
             raise FeedscoreError(f"{value!r} is not one of {', '.join(choices)}")
-    found = bundle.find(kind, str(model), Path(store or bundle.USER_STORE))
+    found = ModelStore(store).find(kind, str(model))
     loaded = Model(found, open_session(found, Device(device), threads))
     if kind == Kind.POSTS:
         return PostScorer(loaded, fields or {})

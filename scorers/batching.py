@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from scorers.tokens import Ints, WordTokenizer
+from scorers.tokens import Floats, Ints, Tokenizer
 
 
 def cut_by_size(sizes: Iterable[int], limit: int) -> Iterator[slice]:
@@ -51,7 +51,7 @@ def plan_batches(lengths: Ints, budget: Budget) -> list[Ints]:
 class Pieces:
     """Every token of every text, in rows of at most `window`. Each text has at least one row."""
 
-    def __init__(self, tokenizer: WordTokenizer, texts: list[str], window: int) -> None:
+    def __init__(self, tokenizer: Tokenizer, texts: list[str], window: int) -> None:
         self.tokens = tokenizer.encode(texts)
         self._cls, self._sep = tokenizer.cls, tokenizer.sep
         sizes = np.diff(self.tokens.bounds)
@@ -74,3 +74,9 @@ class Pieces:
         rows[:, 0] = self._cls
         rows[np.arange(len(pieces)), lengths - 1] = self._sep
         return rows, places
+
+    def highest(self, features: Floats) -> Floats:
+        """From a row for each piece to a row for each text: the one with the highest logit."""
+        if len(self.text) == len(self.first_of_text):
+            return features
+        return features[np.lexsort((-features[:, 0], self.text))[self.first_of_text]]

@@ -11,8 +11,12 @@ class DeviceError(FeedscoreError):
     """The device cannot run the model, or runs it wrongly."""
 
 
+class DataError(FeedscoreError):
+    """A file cannot be read as records, or its records cannot train or evaluate a model."""
+
+
 class TrainingError(FeedscoreError):
-    """The data cannot train a model, or the model failed its checks at export."""
+    """A network could not be built, or failed its checks at export."""
 
 
 class MissingExtraError(FeedscoreError):

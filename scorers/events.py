@@ -8,6 +8,7 @@ from typing import Annotated, Any, NotRequired
 from pydantic import (
     Field,
     GetPydanticSchema,
+    OnErrorOmit,
     PlainValidator,
     StringConstraints,
 )
@@ -77,6 +78,8 @@ class Post(Event):
 class Review(Event):
     text: Annotated[str, StringConstraints(max_length=MAX_REVIEW_CHARACTERS)]
     item_id: NotRequired[Id | None]
+    item_title: NotRequired[OnErrorOmit[Id]]
+    user_id: NotRequired[OnErrorOmit[Id]]
     markup: NotRequired[Markup | None]
     created_at: NotRequired[Time | None]
 

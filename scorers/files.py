@@ -1,54 +1,78 @@
-"""The one reader of users' files: JSON Lines or CSV, gzipped or not, or standard input."""
+"""The one reader of users' files: JSON Lines, a JSON array, CSV, TSV or Parquet, gzipped or not."""
 
 import codecs
 import csv
 import gzip
 import io
+import re
 import sys
 import zlib
-from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import orjson
 
-from model_store.errors import FeedscoreError
+from scorers.errors import DataError
 from scorers.events import MAX_EVENT_BYTES
+from scorers.progress import progress_bar
+
+Columns = Sequence[tuple[str, ...]]
+"""What a table must have. Each column may go by any of several names."""
 
 SEPARATORS = ",;\t|"
 LINES_BEFORE_HEADER = 20
+OPENS_ARRAY = re.compile(rb"\s*\[\s*\{")
 
 
-class FileError(FeedscoreError):
-    """A file cannot be read as records."""
+@dataclass(frozen=True)
+class Source:
+    """A file, or a range of a topic."""
+
+    name: str
+    batches: Callable[[Columns, int], Iterable[list[bytes]]]
+    """Records as JSON, about so many bytes at a time."""
+
+    @classmethod
+    def of_file(cls, path: Path | None) -> "Source":
+        return cls(path.name if path else "standard input", partial(read_batches, path))
 
 
-def open_binary(path: Path | None) -> io.BufferedIOBase:
+def read_batches(path: Path | None, columns: Columns, batch_bytes: int) -> Iterator[list[bytes]]:
+    """`None` is standard input. A batch is what has arrived, so a slow pipe is not kept waiting."""
+    name = path or "standard input"
     try:
-        return open(sys.stdin.fileno() if path is None else path, "rb")  # noqa: PTH123
-    except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from error
-
-
-def read_batches(
-    file: io.BufferedIOBase, path: Path | None, columns: Collection[str], batch_bytes: int
-) -> Iterator[list[bytes]]:
-    """Each record as JSON. A batch is what has arrived, so a slow pipe is answered line by line.
-
-    A CSV file's header is its first line that names all of `columns`.
-    """
-    suffixes = [suffix.lower() for suffix in path.suffixes] if path else []
-    if suffixes[-1:] == [".gz"]:
-        file, suffixes = gzip.GzipFile(fileobj=file), suffixes[:-1]
-    try:
-        if suffixes[-1:] in ([".csv"], [".tsv"]):
-            yield from _csv_batches(file, columns, batch_bytes)
-        else:
-            yield from _line_batches(file, batch_bytes)
+        with ExitStack() as stack:
+            file = stack.enter_context(open(path or sys.stdin.fileno(), "rb"))  # noqa: PTH123
+            size = path.stat().st_size if path and path.is_file() else None
+            show = stack.enter_context(progress_bar(f"reading {name}", size)) if size else None
+            for batch in _by_format(file, str(name).lower(), columns, batch_bytes):
+                yield batch
+                if show:
+                    show(file.tell())
     except UnicodeDecodeError as error:
-        raise FileError(f"{path} is not UTF-8: save it as UTF-8") from error
-    except (OSError, EOFError, zlib.error, csv.Error) as error:
-        raise FileError(f"cannot read {path or 'standard input'}: {error}") from error
+        raise DataError(f"{name} is not UTF-8: save it as UTF-8") from error
+    except (OSError, EOFError, ValueError, zlib.error, csv.Error) as error:
+        raise DataError(f"cannot read {name}: {getattr(error, 'strerror', 0) or error}") from error
+
+
+def _by_format(file: Any, name: str, columns: Columns, size: int) -> Iterator[list[bytes]]:
+    if file.peek(2)[:2] == b"\x1f\x8b":
+        file = io.BufferedReader(gzip.GzipFile(fileobj=file))
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if file.peek(3).startswith(codecs.BOM_UTF8):
+        file.read(3)
+    if suffix == ".parquet":
+        return _batched(_parquet_rows(file), size)
+    if suffix in (".csv", ".tsv"):
+        return _batched(_csv_rows(file, columns), size)
+    if suffix != ".jsonl" and OPENS_ARRAY.match(file.peek(1)):
+        return _batched(_array_items(file), size)
+    return _line_batches(file, size)
 
 
 def _line_batches(file: io.BufferedIOBase, batch_bytes: int) -> Iterator[list[bytes]]:
@@ -57,7 +81,7 @@ def _line_batches(file: io.BufferedIOBase, batch_bytes: int) -> Iterator[list[by
         block = file.read1(batch_bytes)
         *lines, rest = (block or b"\n").split(b"\n")
         if lines:
-            lines[0] = (bytes(unfinished) + lines[0]).removeprefix(codecs.BOM_UTF8)
+            lines[0] = bytes(unfinished) + lines[0]
             unfinished.clear()
             if records := [line for line in lines if line and not line.isspace()]:
                 yield records
@@ -68,34 +92,69 @@ def _line_batches(file: io.BufferedIOBase, batch_bytes: int) -> Iterator[list[by
             return
 
 
-def _csv_batches(
-    file: io.BufferedIOBase, columns: Collection[str], batch_bytes: int
-) -> Iterator[list[bytes]]:
-    csv.field_size_limit(MAX_EVENT_BYTES)
-    text = io.TextIOWrapper(file, "utf-8-sig", newline="")  # type: ignore[type-var]
-    header_line, header, separator = _find_header(text, columns)
-    rows = csv.reader(text, delimiter=separator, strict=True)
+def _batched(records: Iterable[object], batch_bytes: int) -> Iterator[list[bytes]]:
     batch, size = [], 0
-    for row in chain(rows, [None]):
-        if row and any(cell.strip() for cell in row):
-            if any(row[len(header) :]):
-                raise csv.Error(
-                    f"line {header_line + rows.line_num} has {len(row)} cells under a header of "
-                    f"{len(header)}: quote cells that hold {separator!r}"
-                )
-            cells = zip(header, row, strict=False)
-            batch.append(orjson.dumps({k: cell for k, cell in cells if cell or k in columns}))
-            size += len(batch[-1])
-        if batch and (row is None or size >= batch_bytes):
+    for record in records:
+        # Through `bytes`, or each would keep the large buffer that orjson made it in.
+        batch.append(bytes(memoryview(orjson.dumps(record, default=str))))
+        if (size := size + len(batch[-1])) >= batch_bytes:
             yield batch
             batch, size = [], 0
+    if batch:
+        yield batch
 
 
-def _find_header(lines: Iterator[str], columns: Collection[str]) -> tuple[int, list[str], str]:
+def _array_items(file: io.BufferedIOBase) -> Iterator[object]:
+    import ijson
+
+    number = 1
+    try:
+        for item in ijson.items(file, "item", use_float=True):
+            yield orjson.Fragment(orjson.dumps(item))
+            number += 1
+    except (ijson.JSONError, orjson.JSONEncodeError) as error:
+        raise ValueError(f"item {number} of the array: {str(error).splitlines()[0]}") from error
+
+
+def _parquet_rows(file: io.BufferedIOBase) -> Iterator[object]:
+    from pyarrow.parquet import ParquetFile
+
+    for batch in ParquetFile(file).iter_batches(4096):
+        yield from batch.rename_columns(list(map(_field_name, batch.column_names))).to_pylist()
+
+
+def _csv_rows(file: io.BufferedIOBase, columns: Columns) -> Iterator[object]:
+    csv.field_size_limit(MAX_EVENT_BYTES)
+    text = io.TextIOWrapper(file, "utf-8", newline="")  # type: ignore[type-var]
+    header_line, header, separator = _find_header(text, columns)
+    required = {name for names in columns for name in names}
+    rows = csv.reader(text, delimiter=separator, strict=True)
+    try:
+        for row in rows:
+            if any(row[len(header) :]):
+                raise csv.Error(
+                    f"has {len(row)} cells under a header of {len(header)}: "
+                    f"quote cells that hold {separator!r}"
+                )
+            if any(map(str.strip, row)):
+                yield {
+                    k: cell for k, cell in zip(header, row, strict=False) if cell or k in required
+                }
+    except csv.Error as error:
+        raise csv.Error(f"line {header_line + rows.line_num} {error}") from error
+
+
+def _find_header(lines: Iterator[str], columns: Columns) -> tuple[int, list[str], str]:
+    """The first line that names every column."""
     for number, line in enumerate(islice(lines, LINES_BEFORE_HEADER), 1):
         for separator in SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator), [])
-            header = ["_".join(cell.lower().split()) for cell in cells]
-            if set(columns) <= set(header):
+            header = list(map(_field_name, next(csv.reader([line], delimiter=separator), [])))
+            if all(set(names) & set(header) for names in columns):
+                if twice := [name for name in header if name and header.count(name) > 1]:
+                    raise csv.Error(f"line {number} names the column {twice[0]} twice")
                 return number, header, separator
-    raise csv.Error(f"found no header with the columns {', '.join(sorted(columns))}")
+    raise csv.Error(f"found no header with the columns {', '.join(names[0] for names in columns)}")
+
+
+def _field_name(heading: str) -> str:
+    return "_".join(heading.lower().split())

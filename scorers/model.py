@@ -1,22 +1,26 @@
 """A loaded bundle: texts in, calibrated scores and top words out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from model_store.bundle import TOKENIZER, Bundle
+from model_store.bundle import Bundle
 from model_store.errors import BundleError
-from model_store.manifest import Calibration
+from model_store.manifest import TOKENIZER, Calibration
 from scorers.attention import TopWords, top_words
 from scorers.batching import Pieces, plan_batches
-from scorers.sessions import Session
-from scorers.tokens import Floats, Ints, WordTokenizer
+from scorers.sessions import ContextSession, Session
+from scorers.sides import SideEncoder, Sides
+from scorers.tokens import Floats, open_tokenizer
 
 
 @dataclass(frozen=True)
-class Predictions:
-    scores: list[float]
+class Readings:
+    features: Floats
+    """A row for each text. It opens with the text's logit when read alone."""
     words: TopWords
 
 
@@ -27,30 +31,37 @@ def calibrated(logits: Floats, calibration: Calibration) -> NDArray[np.float64]:
 
 class Model:
     def __init__(self, bundle: Bundle, session: Session) -> None:
-        self.manifest = bundle.manifest
+        self.manifest = manifest = bundle.manifest
         self.session = session
-        self.tokenizer = WordTokenizer(bundle.folder / TOKENIZER)
-        for reference in self.manifest.references:
+        self.tokenizer = open_tokenizer(bundle.folder / TOKENIZER, manifest.wordpiece)
+        self.sides = SideEncoder(session.side_fields, manifest.known, self.tokenizer)
+        self._context = manifest.context and ContextSession(bundle.folder / manifest.context)
+        for reference in manifest.references:
             if self.tokenizer.encode([reference.text]).ids.tolist() != reference.tokens[1:-1]:
                 raise BundleError(f"{bundle.folder}: the tokenizer gives other ids than at export")
 
-    def predict(self, texts: list[str], communities: Ints | None = None) -> Predictions:
-        """A text longer than the window gets the score of its highest piece."""
+    def read(self, texts: list[str], sides: Sides) -> Readings:
+        """A text longer than the window gets the features of its highest piece."""
         pieces = Pieces(self.tokenizer, texts, self.manifest.window)
-        community = np.zeros_like(pieces.text) if communities is None else communities[pieces.text]
-        logits = np.empty(len(pieces.text), np.float32)
+        features = np.empty((len(pieces.text), self.session.features), np.float32)
         # The spare last cell takes the attention on [CLS], [SEP] and padding.
         attention = np.empty(len(pieces.tokens.ids) + 1, np.float32)
         for batch in plan_batches(pieces.lengths, self.session.budget):
             rows, places = pieces.rows(batch)
-            logits[batch], attention[places] = self.session.run(rows, community[batch])
-        if not (np.isfinite(logits).all() and np.isfinite(attention[:-1]).all()):
+            feed = {field: values[pieces.text[batch]] for field, values in sides.items()}
+            features[batch], attention[places] = self.session.run(feed | {"tokens": rows})
+        if not (np.isfinite(features).all() and np.isfinite(attention[:-1]).all()):
             raise FloatingPointError("the model's output is not a number")
 
-        scores = calibrated(logits, self.manifest.calibration)
         # Across pieces, words count as much as their piece scored.
-        weighted = attention[:-1] * np.repeat(scores.astype(np.float32), pieces.lengths - 2)
-        return Predictions(
-            scores=np.maximum.reduceat(scores, pieces.first_of_text).round(4).tolist(),
-            words=top_words(pieces.tokens, weighted),
-        )
+        shares = calibrated(features[:, 0], self.manifest.calibration).astype(np.float32)
+        weighted = attention[:-1] * np.repeat(shares, pieces.lengths - 2)
+        return Readings(pieces.highest(features), top_words(pieces.tokens, weighted))
+
+    def scores(self, features: Floats, documents: Sequence[int] = ()) -> list[float]:
+        """Each run of rows between two of the bounds in `documents` is read together."""
+        logits = features[:, 0].copy()
+        if self._context:
+            for first, last in pairwise(documents):
+                logits[first:last] = self._context.run(features[first:last])
+        return calibrated(logits, self.manifest.calibration).round(4).tolist()  # type: ignore[no-any-return]

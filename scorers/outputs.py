@@ -82,6 +82,15 @@ class Deleted(TypedDict):
     deleted: Literal[True]
 
 
+class Marker(TypedDict):
+    """Takes an entry out of Redis, and keeps older events from bringing it back."""
+
+    deleted: bool
+    revision: int | None
+    id: str | int
+    source: Source
+
+
 class Error(TypedDict):
     error: str
     id: NotRequired[str | int]

@@ -26,7 +26,7 @@ class Parser(Generic[E]):
             known = ", ".join(schema.__annotations__)
             raise FeedscoreError(f"cannot map the field {unknown[0]!r}: our fields are {known}")
         required = schema.__required_keys__  # type: ignore[attr-defined]
-        self.columns = sorted(fields.get(name, name) for name in required)
+        self.columns = [(fields.get(name, name), name) for name in sorted(required)]
         """What a CSV file must have."""
         self._whole, self._head = _validator(schema, fields), _validator(Event, fields)
 

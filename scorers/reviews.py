@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 
 from scorers.events import Outcome, Review, Scored
-from scorers.judging import Cache, Judge
-from scorers.markup import read_marks
+from scorers.judging import Cache, Judge, Sentence
+from scorers.markup import Marked, read_marks
 from scorers.masking import Masking, Policy
 from scorers.model import Model
 from scorers.scorer import Scorer
 
-MOST_SECOND_LOOKS = 4
+MOST_SECOND_LOOKS = 8
+NOT_ECHOED = {"text", "markup", "item_title", "user_id"}
 
 
 class ReviewScorer(Scorer[Review]):
@@ -23,24 +24,42 @@ class ReviewScorer(Scorer[Review]):
         super().__init__(model, fields)
         self.policy, self._cache = policy, cache
 
+    def first_look(
+        self, reviews: list[Review], judge: Judge | None = None
+    ) -> list[tuple[Marked, list[Sentence]]]:
+        """Each review's marks, and the model's verdict on its sentences with those taken out."""
+        marked = [read_marks(review["text"], review.get("markup")) for review in reviews]
+        plains = [
+            (each.plain, self._sides(review)) for each, review in zip(marked, reviews, strict=True)
+        ]
+        return list(zip(marked, (judge or Judge(self.model, self._cache))(plains), strict=True))
+
+    def _sides(self, review: Review) -> tuple[str, ...]:
+        return tuple(_side(review, field) for field in self.model.sides.fields)
+
     def _score(self, events: list[Review], stamp: Scored) -> list[Outcome]:
         judge = Judge(self.model, self._cache)
-        marked = [read_marks(review["text"], review.get("markup")) for review in events]
-        maskings = [
-            Masking(each, sentences, self.policy)
-            for each, sentences in zip(marked, judge([each.plain for each in marked]), strict=True)
-        ]
+        maskings = [Masking(*each, self.policy) for each in self.first_look(events, judge)]
         # Judging what is left until it is clean is what makes masking twice equal masking once.
-        unsettled = [masking for masking in maskings if masking.masks]
+        unsettled = [at for at, masking in enumerate(maskings) if masking.masks]
         for _ in range(MOST_SECOND_LOOKS):
             if unsettled:
-                looks = zip(unsettled, judge([each.remainder() for each in unsettled]), strict=True)
-                unsettled = [
-                    masking for masking, remaining in looks if masking.hide_more(remaining)
-                ]
+                remainders = judge(
+                    [(maskings[at].remainder(), self._sides(events[at])) for at in unsettled]
+                )
+                looks = zip(unsettled, remainders, strict=True)
+                unsettled = [at for at, remaining in looks if maskings[at].hide_more(remaining)]
         return [
-            {name: value for name, value in review.items() if name not in ("text", "markup")}
+            {name: value for name, value in review.items() if name not in NOT_ECHOED}
             | masking.fields()
             | stamp
             for review, masking in zip(events, maskings, strict=True)
         ]
+
+
+def _side(review: Mapping[str, object], field: str) -> str:
+    """With no `item_id`, its title names the item."""
+    value = review.get(field)
+    if value is None and field == "item_id":
+        value = review.get("item_title")
+    return "" if value is None else str(value)

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from model_store.bundle import WEIGHTS, Bundle
-from model_store.manifest import Target
+from model_store.bundle import Bundle
+from model_store.manifest import WEIGHTS, Target
 from scorers import Device
 from scorers.batching import Budget
 from scorers.errors import DeviceError, MissingExtraError
@@ -25,9 +25,32 @@ except ModuleNotFoundError as missing:
 log = logging.getLogger("feedscore")
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-OUTPUTS = ["logit", "attention"]
+OUTPUTS = ["features", "attention"]
 SMALL_MODEL_BYTES = 8_000_000
 """Below this, waking more threads costs more than they save."""
+
+Feed = dict[str, Ints]
+"""`tokens`, and whatever else the graph reads beside them."""
+
+
+def _options(threads: int) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.log_severity_level = 3
+    return options
+
+
+class ContextSession:
+    """From the features of one review's sentences to their logits. Too small for a GPU."""
+
+    def __init__(self, path: Path) -> None:
+        self._session = ort.InferenceSession(path, _options(1), providers=[CPU])
+
+    def run(self, features: Floats) -> Floats:
+        if not len(features):
+            return features[:, 0]
+        return self._session.run(None, {"features": features})[0]  # type: ignore[no-any-return]
 
 
 class Session:
@@ -42,26 +65,21 @@ class Session:
         self._manifest = bundle.manifest
         self._graph = bundle.manifest.graphs[target]
         small = (bundle.folder / WEIGHTS).stat().st_size < SMALL_MODEL_BYTES
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = 1 if small else threads or usable_cores()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.log_severity_level = 3
+        options = _options(1 if small else threads or usable_cores())
         provider = CUDA if device == "cuda" else CPU
         self._session = ort.InferenceSession(
             bundle.folder / self._graph.file, options, providers=[provider], enable_fallback=False
         )
         if provider not in self._session.get_providers():
             raise DeviceError("ONNX Runtime could not load its CUDA libraries or found no GPU")
-        self._inputs = [argument.name for argument in self._session.get_inputs()]
+        self._inputs = {argument.name: argument.shape for argument in self._session.get_inputs()}
+        self.side_fields = [name for name in self._inputs if name != "tokens"]
+        self.features: int = self._session.get_outputs()[0].shape[1]
 
-    def run(self, tokens: Ints, community: Ints) -> tuple[Floats, Floats]:
-        """A logit for each row, and the attention on each token."""
-        logit, attention = self._session.run(OUTPUTS, self._feed(tokens, community))
-        return logit, attention
-
-    def _feed(self, tokens: Ints, community: Ints) -> dict[str, Ints]:
-        given = {"tokens": tokens, "community": community}
-        return {name: given[name] for name in self._inputs}
+    def run(self, feed: Feed) -> tuple[Floats, Floats]:
+        """The features of each row, and the attention on each token."""
+        features, attention = self._session.run(OUTPUTS, feed)
+        return features, attention
 
     def _shapes(self) -> list[tuple[int, int]]:
         return [(len(self._manifest.references), self._manifest.window)]
@@ -74,12 +92,13 @@ class Session:
                 raise DeviceError(f"the bundle has no reference input of {width} tokens or fewer")
             chosen = [fitting[row % len(fitting)] for row in range(rows)]
             tokens = np.zeros((rows, width), np.int64)
-            expected = np.zeros((rows, 1 + width))
+            attention = np.zeros((rows, width))
             for row, reference in enumerate(chosen):
                 tokens[row, : len(reference.tokens)] = reference.tokens
-                expected[row, : 1 + len(reference.tokens)] = [reference.logit, *reference.attention]
-            outputs = self.run(tokens, np.array([reference.community for reference in chosen]))
-            error = np.abs(np.column_stack(outputs) - expected).max()
+                attention[row, : len(reference.tokens)] = reference.attention
+            sides = {n: np.array([each.sides[n] for each in chosen]) for n in self.side_fields}
+            expected = np.column_stack([[each.features for each in chosen], attention])
+            error = np.abs(np.column_stack(self.run(sides | {"tokens": tokens})) - expected).max()
             if not error <= self._graph.tolerance:
                 raise DeviceError(
                     f"{self.device} computes the {self._manifest.kind} model wrongly: an output "
@@ -113,39 +132,38 @@ class FixedShapeSession(Session):
 
     def _bind(self, rows: int, width: int) -> tuple[Any, dict[str, Any]]:
         binding = self._session.io_binding()
-        blank = self._feed(np.zeros((rows, width), np.int64), np.zeros(rows, np.int64))
+        shapes = {name: [rows, *shape[1:]] for name, shape in self._inputs.items()}
         inputs = {
-            name: ort.OrtValue.ortvalue_from_numpy(array, self.device, 0)
-            for name, array in blank.items()
+            name: ort.OrtValue.ortvalue_from_numpy(np.zeros(shape, np.int64), self.device, 0)
+            for name, shape in (shapes | {"tokens": [rows, width]}).items()
         }
         for name, buffer in inputs.items():
             binding.bind_ortvalue_input(name, buffer)
-        for name, shape in zip(OUTPUTS, [[rows], [rows, width]], strict=True):
+        for name, shape in zip(OUTPUTS, [[rows, self.features], [rows, width]], strict=True):
             buffer = ort.OrtValue.ortvalue_from_shape_and_type(shape, np.float32, self.device, 0)
             binding.bind_ortvalue_output(name, buffer)
         return binding, inputs
 
-    def run(self, tokens: Ints, community: Ints) -> tuple[Floats, Floats]:
-        given_rows, given_width = tokens.shape
+    def run(self, feed: Feed) -> tuple[Floats, Floats]:
+        given_rows, given_width = feed["tokens"].shape
         width = min(width for _, width in self._bound if width >= given_width)
         heights = [rows for rows, of_width in self._bound if of_width == width]
-        logit, attention = np.empty(given_rows, np.float32), np.empty(tokens.shape, np.float32)
+        feed = feed | {"tokens": np.pad(feed["tokens"], ((0, 0), (0, width - given_width)))}
+        results = []
         for start in range(0, given_rows, heights[-1]):
             count = min(heights[-1], given_rows - start)
             rows = next(rows for rows in heights if rows >= count)
             # Spare rows repeat the last real one: a row of pure padding would divide by zero.
             taken = start + np.minimum(np.arange(rows), count - 1)
-            padded = np.pad(tokens[taken], ((0, 0), (0, width - given_width)))
             binding, inputs = self._bound[rows, width]
-            for name, array in self._feed(padded, community[taken]).items():
-                inputs[name].update_inplace(array)
+            for name, array in feed.items():
+                inputs[name].update_inplace(array[taken])
             binding.synchronize_inputs()
             self._session.run_with_iobinding(binding)
             binding.synchronize_outputs()
-            logits, weights = binding.copy_outputs_to_cpu()
-            logit[start : start + count] = logits[:count]
-            attention[start : start + count] = weights[:count, :given_width]
-        return logit, attention
+            results.append([output[:count] for output in binding.copy_outputs_to_cpu()])
+        features, attention = map(np.concatenate, zip(*results, strict=True))
+        return features, attention[:, :given_width]
 
 
 def open_session(bundle: Bundle, device: Device, threads: int | None = None) -> Session:

@@ -26,6 +26,7 @@ class Job(NamedTuple):
 class Batcher:
     def __init__(self, kind: Kind, scorer: Scorer[Any]) -> None:
         self.kind, self.scorer = kind, scorer
+        """May be replaced at any time. A batch is scored by one scorer."""
         self.scoring_since: float | None = None
         self.waiting_bytes = 0
         self._waiting: deque[Job] = deque()

@@ -16,10 +16,10 @@ from scorers import Kind
 from scorers.events import Event, Scored
 from scorers.markup import PLACEHOLDER
 from scorers.parsing import Parser
-from streams import clients
+from streams.kafka import clients
+from streams.kafka.publisher import open_publisher
 from streams.local.processes import Child
-from streams.local.services import local_services
-from streams.publisher import open_publisher
+from streams.local.services import PARTITIONS, local_services
 from streams.settings import Settings
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -31,8 +31,8 @@ console = Console(highlight=False)
 
 def run(seconds: float | None) -> None:
     console.print("Starting Apache Kafka, Redis and a worker...", style="dim")
-    settings = Settings.read()
-    command = [sys.executable, "-m", "streams.cli", "worker"]
+    settings = Settings.read(kinds=",".join(Kind))
+    command = [sys.executable, "-m", "streams.cli", "worker", "--kinds", settings.kinds]
     with (
         contextlib.suppress(KeyboardInterrupt),
         local_services(settings.topics) as services,
@@ -41,7 +41,8 @@ def run(seconds: float | None) -> None:
         worker.wait_for_log("INFO ready")
         console.print(f"Kafka is at {services.kafka}, Redis at {services.redis}. Ctrl-C stops.")
         console.print(f"The dashboard is at [bold]{http_address(worker)}")
-        asyncio.run(_flow(settings.model_copy(update={"kafka": services.kafka}), worker, seconds))
+        local = settings.model_copy(update={"kafka": services.kafka, "kafka_security": "plaintext"})
+        asyncio.run(_flow(local, worker, seconds))
 
 
 def http_address(worker: Child) -> str:
@@ -53,19 +54,21 @@ async def _flow(settings: Settings, worker: Child, seconds: float | None) -> Non
     outputs = {settings.scored_topic(kind): kind for kind in Kind}
     clock, parser = asyncio.get_running_loop().time, Parser(Event, {})
     async with (
-        open_publisher(settings) as publisher,
-        contextlib.aclosing(clients.follow(settings.kafka, list(outputs), True)) as arrivals,
+        open_publisher(settings, settings.topics) as publisher,
+        contextlib.aclosing(clients.follow(settings, list(outputs), True)) as arrivals,
     ):
         end = clock() + (float("inf") if seconds is None else seconds)
         while True:
             for kind, size in PER_ROUND.items():
-                values = islice(traffic[kind], size)
-                await clients.send(publisher, settings.topic(kind), parser, values)
+                topic, values = settings.topic(kind), islice(traffic[kind], size)
+                await publisher.publish(
+                    clients.keyed(publisher, topic, PARTITIONS, parser, values)[0]
+                )
             scored: dict[Kind, list[Scored]] = {kind: [] for kind in Kind}
             while any(len(scored[kind]) < size for kind, size in PER_ROUND.items()):
                 worker.check()
-                for record in await anext(arrivals):
-                    scored[outputs[record.topic]].append(orjson.loads(record.value))
+                for topic, record in await anext(arrivals):
+                    scored[outputs[topic]].append(orjson.loads(record.value or b""))
             console.print("", _ranking(scored[Kind.POSTS]), *map(_review, scored[Kind.REVIEWS]))
             await asyncio.sleep(min(ROUND_SECONDS, max(end - clock(), 0)))
             if clock() >= end:

@@ -9,11 +9,11 @@ from scorers import Kind
 from streams.settings import Settings
 
 if TYPE_CHECKING:
-    from streams.chunks import ChunkConsumer
+    from streams.kafka.chunks import ChunkConsumer
     from streams.pipeline import Pipeline
 
 PATIENCE_SECONDS = 5
-"""Longer than this in Redis or Kafka is an outage."""
+"""To wait longer for Kafka, or to refill Redis for longer, is to be not ready."""
 
 
 class State(StrEnum):
@@ -21,13 +21,13 @@ class State(StrEnum):
     JOINING = "joining"
     IDLE = "idle"
     SCORING = "scoring"
-    WAITING_FOR_REDIS = "waiting_for_redis"
+    REDIS_UNAVAILABLE = "redis_unavailable"
+    REFILLING_REDIS = "refilling_redis"
     WAITING_FOR_KAFKA = "waiting_for_kafka"
     WEDGED = "wedged"
 
 
 READY = {State.IDLE, State.SCORING}
-OUTAGES = {"store": State.WAITING_FOR_REDIS, "publish": State.WAITING_FOR_KAFKA}
 
 
 @dataclass
@@ -46,12 +46,14 @@ class Health:
             return State.WEDGED
         if not self.consumer:
             return State.JOINING
-        if not pipeline.stage:
-            return State.SCORING if scoring_since else State.IDLE
-        stage, since = pipeline.stage
-        return (
-            OUTAGES.get(stage, State.SCORING) if now - since > PATIENCE_SECONDS else State.SCORING
-        )
+        stage, since = pipeline.stage or (None, now)
+        if stage == "publish" and now - since > PATIENCE_SECONDS:
+            return State.WAITING_FOR_KAFKA
+        if not pipeline.writer.available:
+            return State.REDIS_UNAVAILABLE
+        if now - (pipeline.refiller.behind_since or now) > PATIENCE_SECONDS:
+            return State.REFILLING_REDIS
+        return State.SCORING if stage or scoring_since else State.IDLE
 
     def lag(self, kind: Kind) -> int:
         return self.consumer.lag(self.settings.topic(kind)) if self.consumer else 0

@@ -44,6 +44,12 @@ CACHE = Counter("feedscore_cache_lookups", "Texts looked up in the cache", ["kin
 REQUESTS = Counter("feedscore_http_requests", "HTTP requests", ["route", "status"])
 LAG = Gauge("feedscore_lag", "Records not yet delivered, in this worker's partitions", ["kind"])
 MODEL = Gauge("feedscore_model", "The model in use", ["kind", "name", "version", "device"])
+MODEL_STALE = Gauge("feedscore_model_stale", "1 while a promoted model fails to load", ["kind"])
+REDIS_UP = Gauge("feedscore_redis_up", "0 while Redis takes no writes", ["kind"])
+REDIS_MISSING = Gauge("feedscore_redis_missing", "Outputs that Redis is known to lack", ["kind"])
+SHADOW = Counter("feedscore_shadow_events", "Events sampled for the candidate", ["kind", "outcome"])
+SHADOW_MASKS = Counter("feedscore_shadow_masks_differ", "Reviews that it masks otherwise", ["kind"])
+SHADOW_FAILURES = Counter("feedscore_shadow_failures", "Times that the shadow stopped", ["kind"])
 STAGE = Histogram(
     "feedscore_stage_seconds", "Time of a batch in each stage", ["kind", "stage"], buckets=SECONDS
 )
@@ -57,4 +63,9 @@ AGE = BulkHistogram(
 )
 SCORES = BulkHistogram(
     "feedscore_score", "Popularity or spoiler", [0.01, 0.02, 0.05, *(n / 10 for n in range(1, 11))]
+)
+SHADOW_DIFFERENCE = BulkHistogram(
+    "feedscore_shadow_difference",
+    "How far the candidate's score lies from the live one",
+    [0.0, 0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5],
 )

@@ -1,148 +1,165 @@
-"""Turn a batch's outcomes into what Redis and the output topics receive."""
+"""Turn a batch's outcomes into records for the output topics."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-import numpy as np
 import orjson
-from numpy.typing import NDArray
+from aiokafka import TopicPartition
 
-from scorers.events import MAX_NAME_CHARACTERS, Deletion, Outcome, Rejection, Scored, epoch_seconds
+from scorers.events import MAX_NAME_CHARACTERS, Deletion, Outcome, Rejection, Scored
 from scorers.lines import dump_each
 from scorers.outputs import Source
-from streams.chunks import Chunk, Record
-from streams.publisher import Batches, Message, Publisher
-from streams.settings import REJECTED_TOPIC
-from streams.store import About, Writes
+from streams.kafka.publisher import Headers, Messages, Publisher
+from streams.kafka.records import Record
 
-DELETED_HEADER = "feedscore.deleted"
+MARKER_HEADER = "feedscore.removes"
+"""On a tombstone or a rejection: which entry it takes out of Redis, if any."""
 REJECTED_VALUE_BYTES = 8192
-SURELY_FITS_BYTES = 50_000
-LAST_IDS = 12
 
 
-@dataclass(frozen=True)
-class Parcel:
-    """A batch in a few large objects, so that the event loop does nothing for each record."""
+class Route(NamedTuple):
+    topic: str
+    partitions: int
 
-    writes: Writes
-    batches: Batches
-    scores: NDArray[np.float64]
-    timestamps: NDArray[np.float64]
-    last_ids: list[str]
-    deletions: int
-    rejections: Counter[str]
+    def beside(self, partition: int) -> TopicPartition:
+        """An input partition has one output partition, which keeps each key's order."""
+        return TopicPartition(self.topic, partition % self.partitions)
+
+
+@dataclass
+class Outputs(Messages):
+    events: list[Scored | None] = field(default_factory=list)
+    """What each means to Redis: a scored event, a marker or nothing."""
+    timestamps: list[int] = field(default_factory=list)
+    """Of the inputs."""
 
 
 class Outbox:
-    def __init__(self, publisher: Publisher, topic: str, score_field: str) -> None:
-        self._publisher, self._topic, self._score_field = publisher, topic, score_field
-        self._about: list[About] = []
-        self._values: list[bytes] = []
-        self._scored: dict[int, list[Message]] = defaultdict(list)
-        self._rejected: dict[int, list[Message]] = defaultdict(list)
-        self._scores: list[float] = []
-        self._deletions = 0
-        self._rejections: Counter[str] = Counter()
+    def __init__(self, publisher: Publisher, scored: Route, rejected: Route | None) -> None:
+        self._publisher, self._scored, self._rejected = publisher, scored, rejected
+        self.outputs: dict[TopicPartition, Outputs] = defaultdict(Outputs)
+        self.scored: list[Scored] = []
+        self.deletions = 0
+        self.rejections: Counter[str] = Counter()
 
-    def pack(self, chunks: list[Chunk], outcomes: list[Outcome]) -> Parcel:
-        remaining = iter(outcomes)
-        for chunk in chunks:
-            self._add(chunk, list(islice(remaining, len(chunk.records))))
-        pack = self._publisher.pack
-        return Parcel(
-            writes=Writes.of(self._about, self._values),
-            batches=pack(self._topic, self._scored) | pack(REJECTED_TOPIC, self._rejected),
-            scores=np.array(self._scores, np.float64),
-            timestamps=np.array([r.timestamp for each in chunks for r in each.records], np.float64),
-            last_ids=[about[0] for about in self._about[-LAST_IDS:]],
-            deletions=self._deletions,
-            rejections=self._rejections,
-        )
-
-    def _add(self, chunk: Chunk, outcomes: list[Outcome]) -> None:
-        topic, partition = chunk.tp
+    def add(self, where: TopicPartition, records: Sequence[Record], outcomes: list[Any]) -> None:
+        topic, partition = where
         sources: list[Source] = [
-            {"topic": topic, "partition": partition, "offset": record.offset}
-            for record in chunk.records
+            {"topic": topic, "partition": partition, "offset": record.offset} for record in records
         ]
-        for outcome, source in zip(outcomes, sources, strict=True):
-            if isinstance(outcome, dict):
-                outcome["source"] = source
-        scored = self._scored[partition]
-        for record, source, outcome, value in zip(
-            chunk.records, sources, outcomes, dump_each(outcomes), strict=True
+        if set(map(type, outcomes)) == {dict} and self._add_all(
+            partition, records, outcomes, sources
         ):
-            if not isinstance(outcome, dict):
-                self._add_unscored(record, source, outcome)
-                continue
-            id_ = str(outcome["id"])
-            message = key, _, headers = record.key or id_.encode(), value, record.headers
-            small = len(value) + len(key) < SURELY_FITS_BYTES and not headers
-            if small or self._publisher.fits(message):
-                scored.append(message)
-                self._about.append(
-                    _place(id_, outcome, record) if "popularity" in outcome else (id_,)
-                )
-                self._values.append(value)
-                self._scores.append(outcome[self._score_field])
-            else:
-                self._reject(record, source, self._too_large(id_, outcome.get("revision")))
+            return
+        for record, outcome, source in zip(records, outcomes, sources, strict=True):
+            self._add_one(record, settled(record, outcome), source)
 
-    def _add_unscored(self, record: Record, source: Source, outcome: Deletion | Rejection) -> None:
-        if record.value is None:
-            keyless = Rejection("invalid", "a tombstone needs the id as its key")
-            outcome = Deletion(id_) if (id_ := _id_in_key(record)) else keyless
+    def _add_all(
+        self, partition: int, records: Sequence[Record], events: list[Scored], sources: list[Source]
+    ) -> bool:
+        """The usual case, a column at a time: every record is scored, and none is near the limit."""
+        for event, source in zip(events, sources, strict=True):
+            event["source"] = source
+        values, headers = dump_each(events), list(map(attrgetter("headers"), records))
+        keys = list(map(attrgetter("key"), records))
+        if not all(keys):
+            keys = [
+                key or str(event["id"]).encode() for key, event in zip(keys, events, strict=True)
+            ]
+        extra = max(map(_header_bytes, headers)) if any(headers) else 0
+        if max(map(len, keys)) + max(map(len, values)) + extra > self._publisher.max_bytes:
+            return False
+        outputs = self.outputs[self._scored.beside(partition)]
+        outputs.keys += keys
+        outputs.values += values
+        outputs.headers += headers
+        outputs.events += events
+        outputs.timestamps += map(attrgetter("timestamp"), records)
+        self.scored += events
+        return True
+
+    def _add_one(self, record: Record, outcome: Outcome, source: Source) -> None:
         if isinstance(outcome, Rejection):
             self._reject(record, source, outcome)
             return
-        marker = self._mark(True, outcome.id, outcome.revision, source)
-        headers = [*record.headers, (DELETED_HEADER, marker)]
-        tombstone = record.key or str(outcome.id).encode(), None, headers
-        if self._publisher.fits(tombstone):
-            self._scored[source["partition"]].append(tombstone)
-            self._deletions += 1
+        headers, value = list(record.headers), None
+        if isinstance(outcome, Deletion):
+            event = _marker(True, outcome.id, outcome.revision, source)
+            headers.append((MARKER_HEADER, orjson.dumps(event)))
         else:
-            self._reject(record, source, self._too_large(outcome.id, outcome.revision))
-
-    def _too_large(self, id_: str | int, revision: int | None) -> Rejection:
-        cause = (
-            f"the output is over {self._publisher.max_bytes} bytes even compressed: raise the "
-            "topic's max.message.bytes and FEEDSCORE_MAX_MESSAGE_BYTES"
-        )
-        return Rejection("too_large", cause, id_, revision)
+            event = outcome | {"source": source}
+            [value] = dump_each([event])
+        key = record.key or str(event["id"]).encode()
+        if not self._publisher.fits(key, value, headers):
+            cause = (
+                f"the output is over {self._publisher.max_bytes} bytes even compressed: raise the "
+                "topic's max.message.bytes and FEEDSCORE_MAX_MESSAGE_BYTES"
+            )
+            self._reject(
+                record, source, Rejection("too_large", cause, event["id"], event.get("revision"))
+            )
+            return
+        self._put(self._scored, source, (key, value, headers), event, record)
+        if value:
+            self.scored.append(event)
+        else:
+            self.deletions += 1
 
     def _reject(self, record: Record, source: Source, rejection: Rejection) -> None:
+        self.rejections[rejection.reason] += 1
+        if not self._rejected:
+            return
         # The entry would go on showing text that its author has since changed.
-        if (id_ := _id_in_key(record) if rejection.id is None else rejection.id) is not None:
-            self._mark(False, id_, rejection.revision, source)
-        value = record.value
-        start = (
-            None
-            if value is None
-            else value[:REJECTED_VALUE_BYTES].decode(errors="backslashreplace")
-        )
-        report = orjson.dumps({"source": source, "cause": rejection.cause, "value": start})
-        message = record.key, report, record.headers
-        fitting = message if self._publisher.fits(message) else (None, report, [])
-        self._rejected[source["partition"]].append(fitting)
-        self._rejections[rejection.reason] += 1
+        id_ = rejection.id
+        marker = None if id_ is None else _marker(False, id_, rejection.revision, source)
+        ours = [(MARKER_HEADER, orjson.dumps(marker))]
+        # With less and less of the record, until it fits.
+        for key, headers, most in [
+            (record.key, [*record.headers, *ours], REJECTED_VALUE_BYTES),
+            (None, ours, REJECTED_VALUE_BYTES),
+            (None, ours, REJECTED_VALUE_BYTES // 8),
+        ]:
+            start = record.value and record.value[:most].decode(errors="backslashreplace")
+            value = None if record.value is None else start or ""
+            report = orjson.dumps({"source": source, "cause": rejection.cause, "value": value})
+            if self._publisher.fits(key, report, headers):
+                break
+        self._put(self._rejected, source, (key, report, headers), marker, record)
 
-    def _mark(self, deleted: bool, id_: str | int, revision: int | None, source: Source) -> bytes:
-        """`deleted` is false for an eviction, which a mended event of the same revision undoes."""
-        marker = orjson.dumps(
-            {"deleted": deleted, "revision": revision, "id": id_, "source": source}
-        )
-        self._about.append((str(id_),))
-        self._values.append(marker)
-        return marker
+    def _put(
+        self,
+        route: Route,
+        source: Source,
+        message: tuple[bytes | None, bytes | None, Headers],
+        event: Scored | None,
+        record: Record,
+    ) -> None:
+        outputs = self.outputs[route.beside(source["partition"])]
+        outputs.add(*message)
+        outputs.events.append(event)
+        outputs.timestamps.append(record.timestamp)
 
 
-def _place(id_: str, post: Scored, record: Record) -> About:
-    created_at = post.get("created_at")
-    created = None if created_at is None else epoch_seconds(created_at)
-    return id_, post["community"], post["popularity"], created, record.timestamp
+def settled(record: Record, outcome: Outcome) -> Outcome:
+    """What its key adds: a tombstone deletes that id, and a record with no id in it evicts that."""
+    if not isinstance(outcome, Rejection) or outcome.id is not None:
+        return outcome
+    id_ = _id_in_key(record)
+    if record.value is not None:
+        return Rejection(outcome.reason, outcome.cause, id_)
+    return Deletion(id_) if id_ else Rejection("invalid", "a tombstone needs the id as its key")
+
+
+def _marker(deleted: bool, id_: str | int, revision: int | None, source: Source) -> Scored:
+    """`deleted` is false for an eviction, which a mended event of the same revision undoes."""
+    return {"deleted": deleted, "revision": revision, "id": id_, "source": source}
+
+
+def _header_bytes(headers: Headers) -> int:
+    return sum(4 * len(name) + len(value or b"") + 10 for name, value in headers)
 
 
 def _id_in_key(record: Record) -> str | None:

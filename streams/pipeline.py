@@ -1,56 +1,108 @@
 """One kind's way from Kafka to Kafka."""
 
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from typing import Any
+
+import numpy as np
+from aiokafka import TopicPartition
+from numpy.typing import NDArray
 
 from scorers import Kind
 from scorers.events import Outcome
 from scorers.scorer import Scorer
 from streams import metrics
 from streams.batcher import Batcher
-from streams.chunks import ChunkConsumer
-from streams.outbox import LAST_IDS, Outbox, Parcel
-from streams.publisher import Publisher
+from streams.kafka.chunks import Chunk, ChunkConsumer
+from streams.kafka.publisher import Batches, Publisher
+from streams.outbox import Outbox, Route
 from streams.settings import Settings
-from streams.store import Store
+from streams.shadow import Sample, Shadow
+from streams.view.refill import Refiller
+from streams.view.writer import Writer, Writes
+
+RECENT_IDS = 12
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A batch in a few large objects, so that the event loop does nothing for each record."""
+
+    batches: Batches
+    writes: dict[TopicPartition, Writes]
+    scores: NDArray[np.float64]
+    timestamps: NDArray[np.float64]
+    last_ids: list[str]
+    deletions: int
+    rejections: Counter[str]
+    samples: list[Sample]
 
 
 class Pipeline:
-    def __init__(self, kind: Kind, scorer: Scorer[Any], store: Store, settings: Settings) -> None:
+    def __init__(self, kind: Kind, scorer: Scorer[Any], writer: Writer, settings: Settings) -> None:
         self.kind, self.topic = kind, settings.topic(kind)
-        self.batcher = Batcher(kind, scorer)
+        self.batcher, self.writer = Batcher(kind, scorer), writer
+        self.refiller = Refiller(kind, settings, writer)
+        self.shadow = Shadow(kind, settings) if settings.shadow_model(kind) else None
         self.stage: tuple[str, float] | None = None
         """What the batch in flight is doing, and since when."""
         self.delivered = 0
-        self.recent_ids: deque[str] = deque(maxlen=LAST_IDS)
-        self.store, self._output = store, settings.scored_topic(kind)
+        self.recent_ids: deque[str] = deque(maxlen=RECENT_IDS)
+        self._outputs = settings.scored_topic(kind), settings.rejected_topic
 
     async def deliver(self, consumer: ChunkConsumer, publisher: Publisher) -> None:
         """The promise: records are acknowledged only once the broker has confirmed their output."""
         async with consumer.batch(self.topic) as chunks:
-            values = [record.value or b"" for chunk in chunks for record in chunk.records]
-
-            def pack(outcomes: list[Outcome]) -> Parcel:
-                field = self.batcher.scorer.score_field
-                return Outbox(publisher, self._output, field).pack(chunks, outcomes)
-
+            routes = [Route(topic, await publisher.partitions(topic)) for topic in self._outputs]
+            values = [value for chunk in chunks for value in chunk.values]
             with self._timed("score"):
-                parcel = await self.batcher.score(values, pack)
-            # Before publishing, so that whoever reads a scored event finds it in Redis too.
-            with self._timed("store"):
-                await self.store.write(parcel.writes)
+                parcel = await self.batcher.score(
+                    values, partial(self._pack, publisher, routes, chunks)
+                )
             with self._timed("publish"):
-                await publisher.publish(parcel.batches)
-            self._count(parcel)
+                offsets = await publisher.publish(parcel.batches)
+            with self._timed("store"):
+                await self.writer.write_fresh(parcel.writes, offsets)
+        self._count(parcel)
+        if self.shadow:
+            self.shadow.offer(parcel.samples)
+
+    def _pack(
+        self,
+        publisher: Publisher,
+        routes: list[Route],
+        chunks: list[Chunk],
+        outcomes: list[Outcome],
+    ) -> Parcel:
+        outbox, samples, done = Outbox(publisher, *routes), [], 0
+        for chunk in chunks:
+            its_outcomes = outcomes[done : (done := done + len(chunk.records))]
+            outbox.add(chunk.tp, chunk.records, its_outcomes)  # type: ignore[arg-type]
+            if self.shadow:
+                samples += self.shadow.sample(chunk, its_outcomes)
+        score_of = itemgetter(self.batcher.scorer.score_field)
+        timestamps = [each.timestamps for each in outbox.outputs.values()]
+        return Parcel(
+            batches=publisher.pack(outbox.outputs),
+            writes={where: self.writer.prepare(some) for where, some in outbox.outputs.items()},
+            scores=np.fromiter(map(score_of, outbox.scored), np.float64, len(outbox.scored)),
+            timestamps=np.concatenate([np.array(some, np.float64) for some in timestamps]),
+            last_ids=[str(event["id"]) for event in outbox.scored[-RECENT_IDS:]],
+            deletions=outbox.deletions,
+            rejections=outbox.rejections,
+            samples=samples,
+        )
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:
-        self.stage = stage, time.monotonic()
-        with metrics.STAGE.labels(self.kind, stage).time():
-            yield
+        self.stage = stage, (started := time.monotonic())
+        yield
+        metrics.STAGE.labels(self.kind, stage).observe(time.monotonic() - started)
         self.stage = None
 
     def _count(self, parcel: Parcel) -> None:

@@ -9,7 +9,7 @@ from scorers import Kind
 from scorers.events import SCHEMAS, Event
 from scorers.outputs import SCORED, Deleted, Error, Rejected
 from streams.http.bodies import MOST_EVENTS, FeedPage, FeedQuery, Lookup, Probe
-from streams.settings import REJECTED_TOPIC, Settings
+from streams.settings import Settings
 
 Document = dict[str, Any]
 
@@ -50,7 +50,7 @@ def json_schema() -> Document:
 def asyncapi(settings: Settings) -> Document:
     delete = {"required": ["deleted"], "properties": {"deleted": {"const": True}}}
     tombstone = {"type": "null", "description": "A tombstone: the key's id is deleted."}
-    topics = {"rejected": (REJECTED_TOPIC, "send", _reference(Rejected))}
+    topics = {"rejected": (settings.rejected_topic, "send", _reference(Rejected))}
     for kind in Kind:
         taken = [_reference(SCHEMAS[kind]), {"allOf": [_reference(Event), delete]}, tombstone]
         given = [_reference(SCORED[kind]), tombstone]

@@ -1,12 +1,13 @@
 """Settings: flags first, then FEEDSCORE_* variables."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 import scorers
+from model_store.store import ModelStore
 from scorers import Device, Kind, MaskStyle
 from scorers.parsing import cause_of
 from streams.errors import SettingsError
@@ -15,9 +16,8 @@ if TYPE_CHECKING:
     from scorers.judging import Cache
     from scorers.scorer import Scorer
 
-REJECTED_TOPIC = "feedscore.rejected"
-
-Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,240}$", description="Topic to read.")]
+Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,240}$")]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Seconds = Annotated[int, Field(gt=0, le=10**9)]
 Model = Annotated[str, Field(description="A name, name@version or a bundle's folder.")]
 Fields = Annotated[str, Field(description="Your names for our fields: ours=yours,ours=yours.")]
@@ -27,12 +27,27 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="FEEDSCORE_", env_ignore_empty=True, frozen=True)
 
     kafka: str = Field("127.0.0.1:9092", description="Bootstrap servers, with commas.")
+    kafka_security: Annotated[
+        Literal["plaintext", "ssl", "sasl_plaintext", "sasl_ssl"] | None, AnyCase
+    ] = Field(None, description="By default, TLS as soon as there is a login or a certificate.")
+    kafka_ca_file: Path | None = Field(None, description="Trust this in place of the system's.")
+    kafka_cert_file: Path | None = Field(None, description="A client certificate, as PEM.")
+    kafka_key_file: Path | None = Field(None, description="Its key, unless that file holds it.")
+    kafka_key_password: SecretStr | None = Field(None, description="Opens the key.")
+    kafka_sasl_mechanism: Annotated[Literal["plain", "scram-sha-256", "scram-sha-512"], AnyCase] = (
+        Field("plain", description="How to log in.")
+    )
+    kafka_username: str | None = Field(None, description="The SASL user.")
+    kafka_password: SecretStr | None = Field(None, description="The SASL password.")
     group: str = Field("feedscore", description="Consumer group.")
-    posts_topic: Topic = "posts"
-    reviews_topic: Topic = "reviews"
-    max_message_bytes: int = Field(1_000_000, ge=100_000, description="What the broker accepts.")
+    kinds: str = Field(",".join(Kind), description="What this worker scores, with commas.")
+    posts_topic: Topic = Field("posts", description="Topic to read.")
+    reviews_topic: Topic = Field("reviews", description="Topic to read.")
+    rejected_topic: Topic = Field("feedscore.rejected", description="For what cannot be scored.")
+    max_message_bytes: int = Field(1_000_000, ge=16_384, description="Unless a topic allows less.")
 
     redis: SecretStr = Field(SecretStr("redis://127.0.0.1:6379"), description="Redis URL.")
+    redis_prefix: str = Field("feedscore:", description="What every key starts with.")
     ttl_seconds: Seconds = Field(7 * 86_400, description="Life of everything in Redis.")
     feed_size: int = Field(1000, gt=0, description="Most posts in a feed.")
     feed_half_life_seconds: Seconds = Field(6 * 3600, description="Age that halves a post's rank.")
@@ -43,6 +58,9 @@ class Settings(BaseSettings):
     models: Path | None = Field(None, description="The folder of your own models.")
     posts_model: Model = "default"
     reviews_model: Model = "default"
+    posts_shadow_model: str | None = Field(None, description="A candidate to score beside it.")
+    reviews_shadow_model: str | None = Field(None, description="A candidate to score beside it.")
+    shadow_share: float = Field(0.1, ge=0, le=1, description="Of ids, that the candidate scores.")
     posts_fields: Fields = ""
     reviews_fields: Fields = ""
 
@@ -61,6 +79,8 @@ class Settings(BaseSettings):
             settings = cls(**{name: value for name, value in flags.items() if value is not None})
         except ValidationError as error:
             raise SettingsError(f"wrong setting: {cause_of(error)}") from None
+        if not {name.strip() for name in settings.kinds.split(",")} <= set(Kind):
+            raise SettingsError(f"kinds is {settings.kinds!r}: choose from {', '.join(Kind)}")
         if len(set(settings.topics)) < len(settings.topics):
             raise SettingsError(f"each topic needs a name of its own: {', '.join(settings.topics)}")
         return settings
@@ -71,9 +91,30 @@ class Settings(BaseSettings):
     def scored_topic(self, kind: Kind) -> str:
         return f"{self.topic(kind)}.scored"
 
+    def shadow_topic(self, kind: Kind) -> str:
+        return f"{self.topic(kind)}.shadow"
+
+    @property
+    def served(self) -> list[Kind]:
+        return [kind for kind in Kind if kind in self.kinds]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [*map(self.scored_topic, self.served), self.rejected_topic]
+
     @property
     def topics(self) -> list[str]:
-        return [*map(self.topic, Kind), *map(self.scored_topic, Kind), REJECTED_TOPIC]
+        return [*map(self.topic, self.served), *self.outputs]
+
+    def model(self, kind: Kind) -> str:
+        return str(getattr(self, f"{kind}_model"))
+
+    def shadow_model(self, kind: Kind) -> str | None:
+        return getattr(self, f"{kind}_shadow_model")  # type: ignore[no-any-return]
+
+    @property
+    def model_store(self) -> ModelStore:
+        return ModelStore(self.models)
 
     def fields(self, kind: Kind) -> dict[str, str]:
         written = getattr(self, f"{kind}_fields")
@@ -87,7 +128,7 @@ class Settings(BaseSettings):
     ) -> "Scorer[Any]":
         return scorers.load(
             kind,
-            model or getattr(self, f"{kind}_model"),
+            model or self.model(kind),
             device=self.device,
             threads=self.threads,
             store=self.models,

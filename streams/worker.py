@@ -13,14 +13,16 @@ import uvloop
 
 from model_store.errors import FeedscoreError
 from scorers import Kind
-from streams import metrics, topics
-from streams.chunks import ChunkApp
+from streams import metrics
 from streams.health import Health
 from streams.http.server import serving
+from streams.kafka import topics
+from streams.kafka.chunks import ChunkApp
+from streams.kafka.publisher import Publisher, open_publisher
 from streams.pipeline import Pipeline
-from streams.publisher import Publisher, open_publisher
 from streams.settings import Settings
-from streams.store import Store
+from streams.swapping import follow_promotions
+from streams.view.writer import Writer
 
 log = logging.getLogger("feedscore")
 
@@ -31,11 +33,8 @@ Loader = Callable[[Settings, Kind], Pipeline]
 
 
 def load_pipeline(settings: Settings, kind: Kind) -> Pipeline:
-    store = Store(kind, settings)
-    scorer = settings.scorer(kind, cache=store.cache)
-    log.info("%s: model %s@%s on %s", kind, *scorer.identity.values(), scorer.device)
-    metrics.MODEL.labels(kind, *scorer.identity.values(), scorer.device).set(1)
-    return Pipeline(kind, scorer, store, settings)
+    writer = Writer(kind, settings)
+    return Pipeline(kind, settings.scorer(kind, cache=writer.cache), writer, settings)
 
 
 def run(settings: Settings, load: Loader = load_pipeline) -> None:
@@ -50,29 +49,45 @@ async def _serve(settings: Settings, load: Loader) -> None:
 
     health = Health(settings)
     async with serving(health):
-        for kind in Kind:
-            health.pipelines[kind] = await asyncio.to_thread(load, settings, kind)
-            vital.append(_or_abort(health.pipelines[kind].batcher.run()))
-            metrics.LAG.labels(kind).set_function(partial(health.lag, kind))
-        await topics.require(settings.kafka, settings.topics)
+        for kind in settings.served:
+            health.pipelines[kind] = pipeline = await asyncio.to_thread(load, settings, kind)
+            vital.append(_or_abort(pipeline.batcher.run()))
+            following = follow_promotions(kind, settings, pipeline.batcher, pipeline.writer.cache)
+            vital.append(_or_abort(following))
+            _expose(health, pipeline)
+        pipelines = list(health.pipelines.values())
+        await topics.require(settings, settings.topics)
         gc.freeze()
 
-        async with open_publisher(settings) as publisher:
-            app = _faust_app(settings, list(health.pipelines.values()), publisher)
+        async with open_publisher(settings, settings.outputs) as publisher:
+            app = _faust_app(settings, pipelines, publisher)
             vital.append(_or_abort(app.raise_on_crash()))
             await app.start()
             health.consumer = app.consumer
+            aside = [each.shadow.run() for each in pipelines if each.shadow] + [
+                each.refiller.run(publisher, partial(app.consumer.partitions, each.topic))
+                for each in pipelines
+            ]
+            running = list(map(_or_abort, aside))
             log.info("ready")
             await stop.wait()
+            for task in running:
+                task.cancel()
             await app.stop()
-    for pipeline in health.pipelines.values():
-        await pipeline.store.close()
+            await asyncio.wait(running)
+    for pipeline in pipelines:
+        await pipeline.writer.close()
     log.info("stopped; all that was scored is committed")
 
 
+def _expose(health: Health, pipeline: Pipeline) -> None:
+    metrics.LAG.labels(pipeline.kind).set_function(partial(health.lag, pipeline.kind))
+    metrics.REDIS_UP.labels(pipeline.kind).set_function(lambda: pipeline.writer.available)
+    metrics.REDIS_MISSING.labels(pipeline.kind).set_function(lambda: pipeline.refiller.missing)
+
+
 def _faust_app(settings: Settings, pipelines: list[Pipeline], publisher: Publisher) -> ChunkApp:
-    batch_bytes = {each.topic: each.batcher.scorer.batch_bytes for each in pipelines}
-    app = ChunkApp(settings.group, settings.kafka, batch_bytes)
+    app = ChunkApp(settings, {each.topic: each.batcher.scorer.batch_bytes for each in pipelines})
 
     async def agent(pipeline: Pipeline, stream: Any) -> None:
         # A batch takes the chunks that wait behind this one too, and empties them.
@@ -93,7 +108,7 @@ def _faust_app(settings: Settings, pipelines: list[Pipeline], publisher: Publish
 async def _enforce_deadline(stop: asyncio.Event) -> None:
     await stop.wait()
     await asyncio.sleep(DRAIN_SECONDS)
-    raise FeedscoreError(f"could not finish within {DRAIN_SECONDS} s; is Kafka or Redis down?")
+    raise FeedscoreError(f"could not finish within {DRAIN_SECONDS} s; is Kafka down?")
 
 
 def _or_abort(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -1,10 +1,12 @@
-"""From a trained network to a published bundle, through checks that ONNX agrees with torch."""
+"""From a trained network to a bundle, through checks that ONNX agrees with torch."""
 
 import logging
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime as ort
@@ -12,27 +14,28 @@ import torch
 from onnx import ModelProto
 from torch import nn
 
-from model_store import bundle
 from model_store.bundle import Bundle
-from model_store.manifest import Graph, Manifest, Reference, Target
+from model_store.manifest import TOKENIZER, Graph, Manifest, Reference, Target
+from scorers.batching import Pieces
 from scorers.errors import TrainingError
-from scorers.model import Model, calibrated
-from scorers.sessions import OUTPUTS, Session
-from scorers.tokens import Floats, Ints
-from scorers.training import fitting
-from scorers.training.fitting import Examples
-from scorers.training.graphs import derive_graphs
+from scorers.model import calibrated
+from scorers.sessions import OUTPUTS, Feed, Session
+from scorers.tokens import Floats
+from scorers.training.examples import WINDOW, Examples
+from scorers.training.graphs import derive_graphs, strip_provenance
 from scorers.training.pretrained import Pretrained
 
 log = logging.getLogger("feedscore")
 # The exporter warns of each optional library that is absent.
 logging.getLogger("torch.onnx").setLevel(logging.ERROR)
 
+CONTEXT = "context.onnx"
 EXPORT_TOLERANCE = 1e-3
 """Between torch and ONNX while both are fp32."""
 ROUNDING_TOLERANCE = 0.01
 """Mean difference in score between torch and a graph on 8-bit weights."""
 SAMPLED_BATCHES = 24
+SAMPLED_TOKENS = 512
 REFERENCE_TOLERANCE: dict[Target, float] = {"portable": 0.01, "cpu": 0.01, "cuda": 0.1}
 REFERENCE_TEXTS = [
     "Thanks!",
@@ -45,123 +48,120 @@ REFERENCE_TEXTS = [
 ]
 
 
-def export(
+@contextmanager
+def exported(
     network: nn.Module,
+    context: nn.Module | None,
     manifest: Manifest,
     pretrained: Pretrained,
     dev: Examples,
-    test: Examples,
-    measure: Callable[[np.ndarray], dict[str, float]],
-    store: Path,
-) -> Bundle:
-    """`measure` turns scores on `test` into metrics; they are recorded for torch and as served."""
+) -> Iterator[Bundle]:
+    """A checked bundle in a temporary folder."""
     batches = dev.in_order()
     sampled = batches[:: -(-len(batches) // SAMPLED_BATCHES)]
-    feeds = [dev.feed(batch) for batch in sampled]
-    exported = to_onnx(network, list(feeds[0]))
-    check_export(network, exported, feeds)
-    files = derive_graphs(exported, feeds) | {bundle.TOKENIZER: pretrained.tokenizer_json}
+    feeds = [dev.feed(b[: max(SAMPLED_TOKENS // dev.pieces.lengths[b[-1]], 2)]) for b in sampled]
+    in_torch = [_in_torch(network, feed) for feed in feeds]
+    example = {name: np.ones_like(array[[0, 0, 0]]) for name, array in feeds[-1].items()}
+    example = {name: array * (name == "tokens") for name, array in example.items()}
+    model = to_onnx(network, example, OUTPUTS)
+    check_export(model, feeds, in_torch)
+    files = derive_graphs(model, feeds) | {TOKENIZER: pretrained.tokenizer_json}
+    if context:
+        files[CONTEXT] = _context_graph(context, np.concatenate([each[0] for each in in_torch]))
     graphs = {
         target: Graph(file=f"{target}.onnx", tolerance=tolerance)
         for target, tolerance in REFERENCE_TOLERANCE.items()
     }
-    manifest = manifest.model_copy(update={"graphs": graphs})
+    manifest = manifest.model_copy(update={"graphs": graphs, "context": context and CONTEXT})
 
     with tempfile.TemporaryDirectory() as scratch:
-        staged = bundle.write(Path(scratch, "bundle"), manifest, files)
-        sessions = {target: Session(staged, target) for target in graphs}
-        for target, session in sessions.items():
-            check_rounding(network, session, feeds, manifest, target)
-        references = _references(sessions["portable"], pretrained, manifest)
-        tolerance = integer_tolerance(sessions["cpu"], sessions["portable"], feeds)
-        graphs["cpu"] = Graph(file="cpu.onnx", tolerance=tolerance)
-        served = Model(staged, sessions["cpu"]).predict(test.texts, test.communities).scores
-    metrics = {
-        "test, torch fp32": measure(
-            calibrated(fitting.logits(network, test), manifest.calibration)
-        ),
-        "test, as served on the CPU": measure(np.array(served)),
-    }
-    found = {"graphs": graphs, "references": references, "metrics": manifest.metrics | metrics}
-    return bundle.publish(store, manifest.model_copy(update=found), files)
+        draft = Bundle.write(Path(scratch, "draft"), manifest, files)
+        expected = np.concatenate([features for features, _ in in_torch])
+        found = {target: _features(Session(draft, target), feeds) for target in graphs}
+        errors = {target: _mean_error(found[target], expected, manifest) for target in graphs}
+        if errors["cpu"] <= ROUNDING_TOLERANCE:
+            # Another CPU rounds activations differently, by as much as this one does on any input.
+            worst = float(np.abs(found["cpu"] - found["portable"]).max())
+            graphs["cpu"] = Graph(file="cpu.onnx", tolerance=round(0.01 + worst, 2))
+        else:
+            log.info("8-bit arithmetic is too coarse for this network: the CPU will run it in fp32")
+            graphs["cpu"] = graphs["portable"]
+            del files["cpu.onnx"], errors["cpu"]
+        for target, error in errors.items():
+            if not error <= ROUNDING_TOLERANCE:
+                raise TrainingError(
+                    f"the {target} graph is {error:.3g} from torch; {ROUNDING_TOLERANCE} is allowed"
+                )
+        references = _references(Session(draft, "portable"), pretrained, dev)
+        final = manifest.model_copy(update={"graphs": graphs, "references": references})
+        yield Bundle.write(Path(scratch, "bundle"), final, files)
 
 
-def to_onnx(network: nn.Module, inputs: list[str]) -> ModelProto:
+def to_onnx(network: nn.Module, example: Mapping[str, Any], outputs: list[str]) -> ModelProto:
     rows, width = torch.export.Dim("rows"), torch.export.Dim("width")
-    example = {"tokens": torch.ones(3, 7).long(), "community": torch.zeros(3).long()}
-    shapes = {"tokens": {0: rows, 1: width}, "community": {0: rows}}
+    shapes = {name: {0: rows, 1: width} if name == "tokens" else {0: rows} for name in example}
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             network.eval(),
-            tuple(example[name] for name in inputs),
-            input_names=inputs,
-            output_names=OUTPUTS,
-            dynamic_shapes=[shapes[name] for name in inputs],
+            kwargs={name: torch.from_numpy(array) for name, array in example.items()},
+            input_names=list(example),
+            output_names=outputs,
+            dynamic_shapes=shapes,
             opset_version=20,
             verbose=False,
         )
     assert program is not None
-    return program.model_proto
+    model: ModelProto = program.model_proto
+    strip_provenance(model)
+    return model
 
 
 @torch.no_grad()
-def _in_torch(network: nn.Module, feed: dict[str, Ints]) -> list[np.ndarray]:
+def _in_torch(network: nn.Module, feed: Mapping[str, Any]) -> list[Floats]:
     outputs = network(**{name: torch.from_numpy(array) for name, array in feed.items()})
-    return [output.numpy() for output in outputs]
+    return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
 
 
-def check_export(network: nn.Module, exported: ModelProto, feeds: list[dict[str, Ints]]) -> None:
-    session = ort.InferenceSession(exported.SerializeToString())
-    for feed in feeds:
-        in_onnx = np.column_stack(session.run(OUTPUTS, feed))
-        error = np.abs(in_onnx - np.column_stack(_in_torch(network, feed))).max()
+def check_export(model: ModelProto, feeds: list[Any], expected: list[list[Floats]]) -> None:
+    session = ort.InferenceSession(model.SerializeToString())
+    for feed, outputs in zip(feeds, expected, strict=True):
+        error = np.abs(np.column_stack(session.run(None, feed)) - np.column_stack(outputs)).max()
         if not error <= EXPORT_TOLERANCE:
             raise TrainingError(f"ONNX disagrees with torch by {error:.3g} (> {EXPORT_TOLERANCE})")
 
 
-def check_rounding(
-    network: nn.Module,
-    session: Session,
-    feeds: list[dict[str, Ints]],
-    manifest: Manifest,
-    target: Target,
-) -> None:
-    errors = [
-        calibrated(_logits(session, feed), manifest.calibration)
-        - calibrated(_in_torch(network, feed)[0], manifest.calibration)
-        for feed in feeds
-    ]
-    error = np.abs(np.concatenate(errors)).mean()
-    log.info("%s graph: scores differ from torch by %.4f on average", target, error)
-    if not error <= ROUNDING_TOLERANCE:
-        raise TrainingError(
-            f"the {target} graph disagrees with torch by {error:.3g} (> {ROUNDING_TOLERANCE})"
-        )
+def _context_graph(context: nn.Module, features: Floats) -> bytes:
+    feeds = [{"features": np.resize(features, (n, features.shape[1]))} for n in (1, 2, 40, 7)]
+    model = to_onnx(context, feeds[-1], ["logit"])
+    check_export(model, feeds, [_in_torch(context, feed) for feed in feeds])
+    return model.SerializeToString()
 
 
-def _logits(session: Session, feed: dict[str, Ints]) -> Floats:
-    return session.run(feed["tokens"], feed.get("community", np.zeros(0, np.int64)))[0]
+def _features(session: Session, feeds: list[Feed]) -> Floats:
+    return np.concatenate([session.run(feed)[0] for feed in feeds])
 
 
-def _references(portable: Session, pretrained: Pretrained, manifest: Manifest) -> list[Reference]:
+def _mean_error(features: Floats, expected: Floats, manifest: Manifest) -> float:
+    ours, theirs = (calibrated(each[:, 0], manifest.calibration) for each in (features, expected))
+    return float(np.abs(ours - theirs).mean())
+
+
+def _references(portable: Session, pretrained: Pretrained, dev: Examples) -> list[Reference]:
+    pieces = Pieces(pretrained.tokenizer, REFERENCE_TEXTS, WINDOW)
     references = []
     for index, text in enumerate(REFERENCE_TEXTS):
-        tokens = Examples(pretrained.tokenizer, [text]).feed(np.array([0]))["tokens"]
-        community = index % (len(manifest.communities) + 1)
-        logit, attention = portable.run(tokens, np.array([community]))
+        tokens = pieces.rows(np.array([index]))[0]
+        row = index * len(dev.table) // len(REFERENCE_TEXTS)
+        # The first stands for an unknown community, item or user.
+        sides = {field: values[[row]] * (index > 0) for field, values in dev.sides.items()}
+        features, attention = portable.run(sides | {"tokens": tokens})
         references.append(
             Reference(
                 text=text,
                 tokens=tokens[0].tolist(),
-                community=community,
-                logit=round(float(logit[0]), 5),
+                sides={field: values[0].tolist() for field, values in sides.items()},
+                features=features[0].astype(float).round(5).tolist(),
                 attention=attention[0].astype(float).round(5).tolist(),
             )
         )
     return references
-
-
-def integer_tolerance(cpu: Session, portable: Session, feeds: list[dict[str, Ints]]) -> float:
-    """Another CPU rounds activations differently, by as much as this one does on any input."""
-    worst = max(np.abs(_logits(cpu, feed) - _logits(portable, feed)).max() for feed in feeds)
-    return round(REFERENCE_TOLERANCE["cpu"] + float(worst), 2)

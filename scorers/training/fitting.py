@@ -1,65 +1,25 @@
-"""The training loop that every network shares."""
+"""The training loop that every network shares. It can be stopped, and goes on where it was."""
 
 import copy
 import logging
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor, nn
 
-from scorers.batching import Budget, Pieces, plan_batches
-from scorers.tokens import Floats, Ints, WordTokenizer
+from scorers.progress import tracked
+from scorers.tokens import Ints
 
 log = logging.getLogger("feedscore")
 
-WINDOW = 128
-BATCHES_SORTED_TOGETHER = 50
-
-
-class Examples:
-    """Texts, prepared exactly as they are for serving."""
-
-    def __init__(
-        self, tokenizer: WordTokenizer, texts: list[str], communities: Ints | None = None
-    ) -> None:
-        self.texts, self.communities = texts, communities
-        self.pieces = Pieces(tokenizer, texts, WINDOW)
-
-    def feed(self, batch: Ints) -> dict[str, Ints]:
-        tokens = {"tokens": self.pieces.rows(batch)[0]}
-        if self.communities is None:
-            return tokens
-        return tokens | {"community": self.communities[self.pieces.text[batch]]}
-
-    def tensors(self, batch: Ints) -> dict[str, Tensor]:
-        return {name: torch.from_numpy(array) for name, array in self.feed(batch).items()}
-
-    def in_order(self) -> list[Ints]:
-        return plan_batches(self.pieces.lengths, Budget(tokens=2048, padding=256))
-
-    def shuffled(self, size: int, random: np.random.Generator) -> Iterator[Ints]:
-        """Random batches of rows of like length."""
-        order = random.permutation(len(self.pieces.lengths))
-        batches = []
-        for start in range(0, len(order), size * BATCHES_SORTED_TOGETHER):
-            pool = order[start : start + size * BATCHES_SORTED_TOGETHER]
-            pool = pool[np.argsort(self.pieces.lengths[pool], kind="stable")]
-            batches += np.array_split(pool, -(-len(pool) // size))
-        return (batches[index] for index in random.permutation(len(batches)))
-
-
-@torch.no_grad()
-def logits(network: nn.Module, examples: Examples) -> Floats:
-    """One for each text, in fp32."""
-    network.eval()
-    result = np.empty(len(examples.pieces.lengths), np.float32)
-    for batch in examples.in_order():
-        result[batch] = network(**examples.tensors(batch))[0].numpy()
-    return np.maximum.reduceat(result, examples.pieces.first_of_text)
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+CHECKPOINT_SECONDS = 300
+WARM_UP_SHARE = 0.06
 
 
 @dataclass(frozen=True)
@@ -67,40 +27,64 @@ class Schedule:
     epochs: int
     batch_size: int
     learning_rate: float
-    seed: int
+
+
+def in_bf16(wanted: bool) -> torch.autocast:
+    if DEVICE.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(DEVICE.type, torch.bfloat16, enabled=wanted and native)
 
 
 def fit(
-    network: nn.Module,
-    examples: Examples,
-    schedule: Schedule,
-    loss: Callable[[dict[str, Tensor], Ints], Tensor],
+    parts: nn.Module,
+    epochs: Sequence[Sequence[Ints]],
+    learning_rate: float,
+    loss: Callable[[Ints], Tensor],
     dev_quality: Callable[[], float],
+    checkpoint: Path | None = None,
 ) -> None:
-    """Leave `network` as it was after the epoch that did best on dev data.
-
-    `loss` takes a batch's inputs and the index of each row's text.
-    """
-    random = np.random.default_rng(schedule.seed)
-    epochs = [list(examples.shuffled(schedule.batch_size, random)) for _ in range(schedule.epochs)]
+    """Leave `parts` as they were after the epoch that did best on dev data."""
     steps = sum(map(len, epochs))
-    trained = [weight for weight in network.parameters() if weight.requires_grad]
-    optimiser = torch.optim.AdamW(trained, schedule.learning_rate, fused=True)
-    warm_then_decay = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / (0.06 * steps), 1 - step / steps)
-    )
-    best, best_state = -np.inf, network.state_dict()
-    for epoch, batches in enumerate(epochs, 1):
-        network.train()
-        for batch in track(batches, f"epoch {epoch}/{len(epochs)}", console=Console(stderr=True)):
+    trained = [weight for weight in parts.to(DEVICE).parameters() if weight.requires_grad]
+    optimiser = torch.optim.AdamW(trained, learning_rate, fused=True)
+    state: dict[str, Any] = {"epoch": 0, "batch": 0, "quality": -np.inf, "best": None}
+    if checkpoint and checkpoint.exists():
+        state = torch.load(checkpoint, "cpu", weights_only=True)
+        parts.load_state_dict(state.pop("parts"))
+        optimiser.load_state_dict(state.pop("optimiser"))
+        torch.set_rng_state(state.pop("random"))
+        log.info("resuming after %d epochs and %d batches", state["epoch"], state["batch"])
+
+    def save() -> float:
+        if checkpoint:
+            now = {"parts": parts.state_dict(), "optimiser": optimiser.state_dict()}
+            torch.save(state | now | {"random": torch.get_rng_state()}, f"{checkpoint}.new")
+            Path(f"{checkpoint}.new").replace(checkpoint)
+        return time.monotonic()
+
+    saved = time.monotonic()
+    for epoch in range(state["epoch"], len(epochs)):
+        parts.train()
+        for batch in tracked(epochs[epoch][state["batch"] :], f"epoch {epoch + 1}/{len(epochs)}"):
+            step = sum(map(len, epochs[:epoch])) + state["batch"]
+            warm_then_decay = min((step + 1) / (WARM_UP_SHARE * steps), 1 - step / steps)
+            optimiser.param_groups[0]["lr"] = learning_rate * warm_then_decay
             optimiser.zero_grad()
-            loss(examples.tensors(batch), examples.pieces.text[batch]).backward()
+            loss(batch).backward()
             nn.utils.clip_grad_norm_(trained, 1.0)
             optimiser.step()
-            warm_then_decay.step()
+            state["batch"] += 1
+            if time.monotonic() - saved > CHECKPOINT_SECONDS:
+                saved = save()
+                log.info("step %d of %d", step + 1, steps)
+        parts.eval()
         quality = dev_quality()
-        log.info("epoch %d: %.4f on dev data", epoch, quality)
-        if quality > best:
-            best, best_state = quality, copy.deepcopy(network.state_dict())
-    network.load_state_dict(best_state)
-    network.eval()
+        log.info("epoch %d: %.4f on dev data", epoch + 1, quality)
+        if state["best"] is None or quality > state["quality"]:
+            state |= {"quality": quality, "best": copy.deepcopy(parts.state_dict())}
+        state |= {"epoch": epoch + 1, "batch": 0}
+        saved = save()
+    parts.load_state_dict(state["best"])
+    parts.eval()

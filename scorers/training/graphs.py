@@ -9,7 +9,7 @@ import onnxruntime as ort
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from model_store.bundle import WEIGHTS
+from model_store.manifest import WEIGHTS
 from scorers.tokens import Floats, Ints
 
 SMALLEST_QUANTISED = 16_384
@@ -22,8 +22,6 @@ SMALLEST_EXTERNAL_BYTES = 1024
 
 def derive_graphs(exported: ModelProto, samples: Iterable[Mapping[str, Ints]]) -> dict[str, bytes]:
     """The files of a bundle: a graph for each target, and the weights that they share."""
-    exported = copy.deepcopy(exported)
-    _strip_provenance(exported)
     peaks = _activation_peaks(exported, samples)
     portable = _with_8_bit_weights(exported, peaks)
     graphs = {
@@ -35,7 +33,7 @@ def derive_graphs(exported: ModelProto, samples: Iterable[Mapping[str, Ints]]) -
     return {name: graph.SerializeToString() for name, graph in graphs.items()} | {WEIGHTS: weights}
 
 
-def _strip_provenance(model: ModelProto) -> None:
+def strip_provenance(model: ModelProto) -> None:
     """The exporter notes stack traces, with the paths of the machine that trained."""
     graph = model.graph
     del graph.value_info[:]
@@ -67,7 +65,8 @@ def _activation_peaks(model: ModelProto, samples: Iterable[Mapping[str, Ints]]) 
     ranges: Ranges = {}
     for feed in samples:
         for name, values in zip(names, session.run(names, feed), strict=True):
-            real = values[feed["tokens"] != 0]
+            by_token = values.shape[:-1] == feed["tokens"].shape
+            real = values[feed["tokens"] != 0] if by_token else values.reshape(-1, values.shape[-1])
             low, high = ranges.get(name, (0, 0))
             ranges[name] = np.minimum(low, real.min(0)), np.maximum(high, real.max(0))
     return ranges

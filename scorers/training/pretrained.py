@@ -1,38 +1,57 @@
-"""The pretrained encoder that training starts from."""
+"""The pretrained encoder that training starts from: all of it, or only its word vectors."""
 
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import orjson
 import transformers
+from torch import Tensor
+from torch.nn import functional
 
 from scorers.errors import TrainingError
-from scorers.tokens import WordTokenizer
+from scorers.subwords import ID_SHIFT
+from scorers.tokens import Tokenizer, open_tokenizer
 
 
 @dataclass(frozen=True)
 class Pretrained:
     name: str
-    encoder: transformers.BertModel
-    tokenizer: WordTokenizer
+    encoder: Any
+    vectors: Tensor
+    """A row for each id that `tokenizer` gives."""
+    tokenizer: Tokenizer
     tokenizer_json: bytes
+    wordpiece: bool
 
     @classmethod
     def load(cls, name: str) -> "Pretrained":
         """From Hugging Face or a folder."""
         transformers.logging.disable_progress_bar()
+        transformers.logging.set_verbosity_error()
         try:
-            encoder = transformers.AutoModel.from_pretrained(name)
-            wordpiece = transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer
+            encoder = transformers.AutoModel.from_pretrained(name, attn_implementation="eager")
+            theirs = transformers.AutoTokenizer.from_pretrained(name)
         except (OSError, ValueError) as error:
             raise TrainingError(f"cannot load {name!r}: {str(error).splitlines()[0]}") from error
-        if not isinstance(encoder, transformers.BertModel) or encoder.config.pad_token_id != 0:
-            raise TrainingError(f"{name!r} is not a BERT-style encoder with a WordPiece tokenizer")
+        if encoder.config.is_encoder_decoder or len(theirs("")["input_ids"]) != 2:
+            raise TrainingError(f"{name!r} is not an encoder, such as BERT, RoBERTa or MiniLM")
+
         # With no added tokens, a user's "[SEP]" is text. Cutting and padding are the batcher's job.
         bare: dict[str, object] = {"added_tokens": [], "truncation": None, "padding": None}
-        tokenizer_json = orjson.dumps(orjson.loads(wordpiece.to_str()) | bare)
+        fields = orjson.loads(theirs.backend_tokenizer.to_str()) | bare
+        wordpiece = (theirs.cls_token, theirs.pad_token_id, fields["model"]["type"]) == (
+            "[CLS]",
+            0,
+            "WordPiece",
+        )
+        vectors = encoder.get_input_embeddings().weight.detach().float()
+        vectors = vectors if wordpiece else functional.pad(vectors, (0, 0, ID_SHIFT, 0))
         with tempfile.NamedTemporaryFile() as file:
-            file.write(tokenizer_json)
+            file.write(tokenizer_json := orjson.dumps(fields))
             file.flush()
-            return cls(name, encoder, WordTokenizer(Path(file.name)), tokenizer_json)
+            tokenizer = open_tokenizer(Path(file.name), wordpiece)
+        # A folder's full path would say more about this machine than about the model.
+        shown = Path(name).name if Path(name).is_dir() else name
+        return cls(shown, encoder.float(), vectors, tokenizer, tokenizer_json, wordpiece)

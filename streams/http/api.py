@@ -11,7 +11,7 @@ from scorers.lines import dump_each
 from streams import schemas
 from streams.health import READY, Health, State
 from streams.http.bodies import MOST_EVENTS, FeedQuery, Lookup, RefusalError, as_json
-from streams.reader import Reader
+from streams.view.reader import Reader
 
 KIND = "{kind:" + "|".join(Kind) + "}"
 PROBES = {"/livez", "/readyz"}
@@ -47,7 +47,9 @@ class Api:
     async def score(self, request: web.Request) -> web.Response:
         """One event or a list of them. Nothing is stored or published."""
         body = await request.read()
-        if not (pipeline := self._health.pipelines.get(Kind(request.match_info["kind"]))):
+        if (kind := Kind(request.match_info["kind"])) not in self._health.settings.served:
+            raise RefusalError(404, f"this worker does not score {kind}")
+        if not (pipeline := self._health.pipelines.get(kind)):
             raise RefusalError(503, "the model is still warming", {"Retry-After": "1"})
         batcher = pipeline.batcher
         if batcher.waiting_bytes > BATCHES_WAITING * batcher.scorer.batch_bytes:
@@ -77,7 +79,7 @@ class Api:
         return self._probe(READY)
 
     def _probe(self, passing: set[State]) -> web.Response:
-        states = {kind.value: self._health.state(kind) for kind in Kind}
+        states = {kind.value: self._health.state(kind) for kind in self._health.settings.served}
         ok = passing.issuperset(states.values())
         return as_json({"ok": ok, "states": states}, 200 if ok else 503)
 

@@ -15,7 +15,7 @@ from scorers.spans import gaps
 from streams import metrics
 from streams.health import Health
 from streams.http.bodies import as_json
-from streams.reader import Reader
+from streams.view.reader import Reader
 
 STATIC = Path(__file__).parent / "static"
 FILES = {
@@ -43,7 +43,7 @@ class Dashboard:
             {
                 "time": time.monotonic(),
                 "age_bounds": metrics.AGE.bounds,
-                "kinds": {kind.value: self._status(kind) for kind in Kind},
+                "kinds": {kind.value: self._status(kind) for kind in self._health.settings.served},
                 "reviews": [_without_spoilers(orjson.loads(entry)) for entry in entries if entry],
             }
         )

@@ -21,8 +21,9 @@ from streams.health import Health
 from streams.http.api import PROBES, Api
 from streams.http.bodies import RefusalError, as_json
 from streams.http.dashboard import Dashboard
-from streams.reader import CursorError, Reader
 from streams.settings import Settings
+from streams.view.connection import URL_ADVICE
+from streams.view.reader import CursorError, Reader
 
 log = logging.getLogger("feedscore")
 
@@ -51,8 +52,8 @@ async def serving(health: Health) -> AsyncIterator[None]:
 
     try:
         reader = Reader(settings)
-    except ValueError as error:
-        raise SettingsError(f"wrong setting: redis: {error}") from None
+    except ValueError:
+        raise SettingsError(f"wrong setting: {URL_ADVICE}") from None
     app = web.Application(middlewares=[guard], client_max_size=MAX_EVENT_BYTES)
     app.add_routes([*Api(health, reader).routes(), *Dashboard(health, reader).routes()])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from streams.errors import ServiceError
@@ -74,6 +75,24 @@ class Child:
             assert self.process.stdin
             self.process.stdin.close()
         return self.process.wait()
+
+
+class Server:
+    """A child that can be stopped and started again."""
+
+    def __init__(self, name: str, command: Sequence[str], folder: Path, ready: str) -> None:
+        self._start, self._ready = partial(Child, name, command, folder), ready
+        self.child = self._start()
+
+    def wait(self) -> None:
+        self.child.wait_for_log(self._ready)
+
+    def stop(self, first: signal.Signals = signal.SIGKILL) -> None:
+        self.child.stop(first)
+
+    def start_again(self) -> None:
+        self.child = self._start()
+        self.wait()
 
 
 def claim_port(wanted: int = 0) -> int:

@@ -1,36 +1,37 @@
-"""A single Apache Kafka node in KRaft mode and a Redis, on loopback, with the topics."""
+"""Apache Kafka in KRaft mode and a Redis, on loopback, with the topics."""
 
 import asyncio
 import base64
 import signal
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from streams import topics
 from streams.errors import ServiceError
+from streams.kafka import topics
 from streams.local import programs
-from streams.local.processes import LOOPBACK, Child, claim_port
+from streams.local.processes import LOOPBACK, Child, Server, claim_port
+from streams.settings import Settings
 
 PARTITIONS = 4
 KAFKA_PROPERTIES = """\
 process.roles=broker,controller
-node.id=1
+node.id={node}
 listeners=PLAINTEXT://{host}:{port},CONTROLLER://{host}:{controller_port}
-advertised.listeners=PLAINTEXT://{host}:{port}
 controller.listener.names=CONTROLLER
-controller.quorum.voters=1@{host}:{controller_port}
-log.dirs=kafka
+controller.quorum.voters={voters}
+log.dirs={name}
 auto.create.topics.enable=true
 group.initial.rebalance.delay.ms=0
+min.insync.replicas={majority}
 offsets.topic.num.partitions=1
-offsets.topic.replication.factor=1
+offsets.topic.replication.factor={nodes}
 transaction.state.log.num.partitions=1
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
+transaction.state.log.replication.factor={nodes}
+transaction.state.log.min.isr={majority}
 log.cleaner.dedupe.buffer.size=16777216
 """
 JAVA_OPTIONS = [
@@ -46,29 +47,34 @@ class Services:
     kafka: str
     redis: str
     folder: Path
-    kafka_process: Child
-    redis_process: Child
+    brokers: list[Server]
+    redis_server: Server
 
     @property
     def environment(self) -> dict[str, str]:
-        return {"FEEDSCORE_KAFKA": self.kafka, "FEEDSCORE_REDIS": self.redis}
+        addresses = {"FEEDSCORE_KAFKA": self.kafka, "FEEDSCORE_REDIS": self.redis}
+        return addresses | {"FEEDSCORE_KAFKA_SECURITY": "plaintext"}
 
     def check(self) -> None:
-        self.kafka_process.check()
-        self.redis_process.check()
+        for server in *self.brokers, self.redis_server:
+            server.child.check()
 
 
 @contextmanager
 def local_services(
-    topic_names: Iterable[str],
+    topic_names: Collection[str],
     kafka_port: int = 0,
     redis_port: int = 0,
     data_dir: Path | None = None,
+    *,
+    nodes: int = 1,
+    kafka_properties: str = "",
+    redis_options: Sequence[str] = (),
 ) -> Iterator[Services]:
     """Port 0 is any free one. Without `data_dir`, nothing is kept."""
     java = [programs.java(), *JAVA_OPTIONS, "-cp", programs.kafka_class_path()]
-    redis_server = programs.redis_server()
-    kafka_port, redis_port = claim_port(kafka_port), claim_port(redis_port)
+    redis_server, redis_port = programs.redis_server(), claim_port(redis_port)
+    ports = [claim_port(kafka_port), *(claim_port() for _ in range(nodes - 1))]
     with ExitStack() as stack:
         folder = Path(
             data_dir or stack.enter_context(tempfile.TemporaryDirectory("", "feedscore-"))
@@ -78,26 +84,43 @@ def local_services(
         ending = signal.SIGTERM if data_dir else signal.SIGKILL
 
         snapshots = [] if data_dir else ["--save", ""]
-        listening = ["--bind", LOOPBACK, "--port", str(redis_port)]
-        redis = Child("redis", [redis_server, *listening, *snapshots], folder)
+        command = [redis_server, "--bind", LOOPBACK, "--port", str(redis_port), *snapshots]
+        redis = Server("redis", [*command, *redis_options], folder, "Ready to accept connections")
         stack.callback(redis.stop, ending)
-        kafka = _start_kafka(java, kafka_port, folder)
-        stack.callback(kafka.stop, ending)
-        redis.wait_for_log("Ready to accept connections")
-        kafka.wait_for_log("Kafka Server started")
+        brokers = []
+        for broker in _start_kafka(java, ports, folder, kafka_properties):
+            brokers.append(broker)
+            stack.callback(broker.stop, ending)
+        for server in redis, *brokers:
+            server.wait()
 
-        address = f"{LOOPBACK}:{kafka_port}"
-        asyncio.run(topics.create(address, topic_names, PARTITIONS))
-        yield Services(address, f"redis://{LOOPBACK}:{redis_port}", folder, kafka, redis)
+        address = ",".join(f"{LOOPBACK}:{port}" for port in ports)
+        asyncio.run(
+            topics.create(Settings.model_construct(kafka=address), topic_names, PARTITIONS, nodes)
+        )
+        yield Services(address, f"redis://{LOOPBACK}:{redis_port}", folder, brokers, redis)
 
 
-def _start_kafka(java: list[str], port: int, folder: Path) -> Child:
-    properties = KAFKA_PROPERTIES.format(host=LOOPBACK, port=port, controller_port=claim_port())
-    (folder / "kafka.properties").write_text(properties)
-    if not (folder / "kafka" / "meta.properties").exists():
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        format_ = ["format", f"--cluster-id={cluster}", "--config=kafka.properties"]
-        with Child("kafka", [*java, "kafka.tools.StorageTool", *format_], folder) as formatter:
-            if formatter.process.wait():
-                raise ServiceError(f"cannot format {folder / 'kafka'}:\n{formatter.tail()}")
-    return Child("kafka", [*java, "kafka.Kafka", "kafka.properties"], folder)
+def _start_kafka(java: list[str], ports: list[int], folder: Path, more: str) -> Iterator[Server]:
+    cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+    controllers = {node: claim_port() for node in range(1, len(ports) + 1)}
+    for node, port in enumerate(ports, 1):
+        name = "kafka" if node == 1 else f"kafka-{node}"
+        properties = (KAFKA_PROPERTIES + more).format(
+            name=name,
+            node=node,
+            nodes=len(ports),
+            majority=len(ports) // 2 + 1,
+            host=LOOPBACK,
+            port=port,
+            controller_port=controllers[node],
+            voters=",".join(f"{each}@{LOOPBACK}:{at}" for each, at in controllers.items()),
+        )
+        (folder / f"{name}.properties").write_text(properties)
+        if not (folder / name / "meta.properties").exists():
+            format_ = ["format", f"--cluster-id={cluster}", f"--config={name}.properties"]
+            with Child(name, [*java, "kafka.tools.StorageTool", *format_], folder) as formatter:
+                if formatter.process.wait():
+                    raise ServiceError(f"cannot format {folder / name}:\n{formatter.tail()}")
+        command = [*java, "kafka.Kafka", f"{name}.properties"]
+        yield Server(name, command, folder, "Kafka Server started")

@@ -8,8 +8,6 @@ import orjson
 from scorers import Kind
 from streams.settings import Settings
 
-PREFIX = "feedscore:"
-
 
 def noun(kind: Kind) -> str:
     return kind.removesuffix("s")
@@ -23,5 +21,5 @@ def script(name: str) -> str:
 def script_config(settings: Settings, **more: object) -> bytes:
     # A feed must not outlive the entries that it lists.
     max_age = min(settings.feed_max_age_seconds, settings.ttl_seconds)
-    shared = {"prefix": PREFIX, "max_age": max_age, "now": time.time()}
+    shared = {"prefix": settings.redis_prefix, "max_age": max_age, "now": time.time()}
     return orjson.dumps(shared | {name: value for name, value in more.items() if value is not None})

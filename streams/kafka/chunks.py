@@ -2,23 +2,34 @@
 
 Faust's cost is for each event, so a chunk spreads it over many records. This consumer also keeps
 its own account of what may be committed, because Faust's can pass a record that was never
-acknowledged. Every use of a private part of Faust or aiokafka is in this module.
+acknowledged.
 """
 
 import asyncio
-from collections import OrderedDict, deque
-from collections.abc import AsyncIterator, Iterable
+import logging
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import faust
-from aiokafka import AIOKafkaConsumer
-from aiokafka.consumer.fetcher import FetchResult
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import CommitFailedError, IllegalStateError, UnknownMemberIdError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
 from scorers.batching import cut_by_size
+from streams.kafka.connection import client_options
+from streams.kafka.publisher import METADATA_AGE_MS
+from streams.kafka.records import Record, leave_uncopied
+from streams.settings import Settings
 
+log = logging.getLogger("feedscore")
+
+MOST_RECORDS = 4096
+FETCH_BYTES = 8_000_000
+SESSION_MS = 6000
+"""How long a killed worker keeps its partitions: the least that brokers allow by default."""
 RECORD_OVERHEAD_BYTES = 40
 """Added to each value's size, so that a run of tombstones is bounded too."""
 BATCHES_AHEAD = 2
@@ -27,27 +38,17 @@ FETCH_WAIT_MS = 100
 HELD_BACK_POLL_SECONDS = 0.02
 
 
-class Record(Protocol):
-    """aiokafka's record as it is decoded, before it is copied into a `ConsumerRecord`."""
-
-    offset: int
-    timestamp: int | None
-    key: bytes | None
-    value: bytes | None
-    headers: list[tuple[str, bytes]]
-
-
 class Chunk(Message):
-    __slots__ = ("records", "size")
+    __slots__ = ("records", "size", "values")
 
-    def __init__(self, tp: TP, records: list[Record], size: int, generation: int) -> None:
+    def __init__(self, tp: TP, records: list[Record], values: list[bytes], generation: int) -> None:
         first = records[0]
         super().__init__(
             *tp, first.offset, 0.0, 0, None, None, b"", None, tp=tp, generation_id=generation
         )
-        self.records = records
+        self.records, self.values = records, values
         """Emptied once they are acknowledged, or given up in a rebalance."""
-        self.size = size
+        self.size = sum(map(len, values)) + RECORD_OVERHEAD_BYTES * len(values)
 
 
 class Backlog:
@@ -56,7 +57,7 @@ class Backlog:
     def __init__(self, batch_bytes: int) -> None:
         self.batch_bytes = batch_bytes
         self.in_flight = asyncio.Lock()
-        self.unacknowledged = 0
+        self.unacknowledged: Counter[TP] = Counter()
         self._chunks: deque[Chunk] = deque()
         self._size = 0
 
@@ -65,14 +66,15 @@ class Backlog:
         return self._size >= BATCHES_AHEAD * self.batch_bytes
 
     def add(self, tp: TP, records: list[Record], generation: int) -> list[Chunk]:
-        sizes = [len(record.value or b"") + RECORD_OVERHEAD_BYTES for record in records]
-        chunks = [
-            Chunk(tp, records[part], sum(sizes[part]), generation)
-            for part in cut_by_size(sizes, self.batch_bytes)
-        ]
+        values = [record.value or b"" for record in records]
+        chunks = [Chunk(tp, records, values, generation)]
+        if chunks[0].size > self.batch_bytes:
+            sizes = map(RECORD_OVERHEAD_BYTES.__add__, map(len, values))
+            parts = cut_by_size(sizes, self.batch_bytes)
+            chunks = [Chunk(tp, records[part], values[part], generation) for part in parts]
         self._chunks += chunks
-        self.unacknowledged += len(records)
-        self._size += sum(sizes)
+        self.unacknowledged[tp] += len(records)
+        self._size += sum(chunk.size for chunk in chunks)
         return chunks
 
     def take(self) -> list[Chunk]:
@@ -86,8 +88,8 @@ class Backlog:
         return taken
 
     def release(self, chunk: Chunk) -> None:
-        self.unacknowledged -= len(chunk.records)
-        chunk.records = []
+        self.unacknowledged[chunk.tp] -= len(chunk.records)
+        chunk.records, chunk.values = [], []
 
     def clear(self) -> None:
         while self._chunks:
@@ -95,37 +97,67 @@ class Backlog:
         self._size = 0
 
 
-class UncopiedFetches(OrderedDict[TP, Any]):
-    """Stands in for one fetcher's buffer. Making `ConsumerRecord`s is most of aiokafka's cost."""
-
-    def __setitem__(self, tp: TP, fetched: Any) -> None:
-        if isinstance(fetched, FetchResult):
-            fetched._partition_records._consumer_record = lambda _, record: record
-        super().__setitem__(tp, fetched)
+class Fetched(NamedTuple):
+    epoch: int
+    records: dict[TP, list[Record]]
+    positions: dict[TP, int]
 
 
 class ChunkThread(driver.AIOKafkaConsumerThread):
     consumer: "ChunkConsumer"
 
     def _create_worker_consumer(self, transport: driver.Transport) -> AIOKafkaConsumer:
-        # Faust has no setting for either.
-        consumer = super()._create_worker_consumer(transport)
-        consumer._isolation_level = "read_committed"
-        consumer._fetch_max_wait_ms = FETCH_WAIT_MS
-        return consumer
+        """Faust has no setting for several of these."""
+        settings = self.consumer.app.settings
+        return AIOKafkaConsumer(
+            **client_options(settings),
+            group_id=settings.group,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            fetch_max_wait_ms=FETCH_WAIT_MS,
+            fetch_max_bytes=FETCH_BYTES,
+            session_timeout_ms=SESSION_MS,
+            heartbeat_interval_ms=1000,
+            rebalance_timeout_ms=60_000,
+            metadata_max_age_ms=METADATA_AGE_MS,
+        )
 
     async def on_start(self) -> None:
         await super().on_start()
-        self._ensure_consumer()._fetcher._records = UncopiedFetches()
+        leave_uncopied(self._ensure_consumer())
 
-    async def fetch(self, partitions: set[TP], seconds: float) -> tuple[int, dict[TP, Any]]:
+    async def fetch(self, partitions: set[TP], seconds: float) -> Fetched:
         """Runs in this thread, which also hears of rebalances, so the epoch fits the records."""
         consumer = self._ensure_consumer()
         with consumer._subscription.fetch_context():
-            records = await consumer._fetcher.fetched_records(
-                partitions, seconds, consumer._max_poll_records
+            records = await consumer._fetcher.fetched_records(partitions, seconds, MOST_RECORDS)
+        positions = {tp: state._position for tp, state in self.states().items()}
+        return Fetched(self.consumer.epoch, records, positions)
+
+    def states(self) -> dict[TP, Any]:
+        """Of the assigned partitions whose position is known."""
+        subscription = self._ensure_consumer()._subscription.subscription
+        assignment = subscription and subscription.assignment
+        states = (
+            {TP(*tp): assignment.state_value(tp) for tp in assignment.tps} if assignment else {}
+        )
+        return {tp: state for tp, state in states.items() if state._position is not None}
+
+    async def _commit(self, offsets: Mapping[TP, int]) -> bool:
+        """Faust would crash on a commit that fails. A later one covers the same records."""
+        consumer = self._ensure_consumer()
+        assigned = consumer.assignment()
+        try:
+            await consumer.commit(
+                {TopicPartition(*tp): at for tp, at in offsets.items() if tp in assigned}
             )
-        return self.consumer.epoch, records
+        except (CommitFailedError, IllegalStateError, UnknownMemberIdError) as error:
+            log.warning(
+                "a commit came too late, so some events will repeat: %s", type(error).__name__
+            )
+            return False
+        return True
 
 
 class ChunkConsumer(driver.Consumer):
@@ -154,19 +186,12 @@ class ChunkConsumer(driver.Consumer):
 
     def lag(self, topic: str) -> int:
         """As of the last fetch from each partition."""
-        subscription = self._thread._ensure_consumer()._subscription.subscription
-        assignment = subscription and subscription.assignment
-        states = (
-            [assignment.state_value(tp) for tp in assignment.tps if tp.topic == topic]
-            if assignment
-            else []
-        )
-        unfetched = [
-            max((state.lso or 0) - position, 0)
-            for state in states
-            if (position := state._position) is not None
-        ]
-        return sum(unfetched) + self.app.backlogs[topic].unacknowledged
+        states = [state for tp, state in self._thread.states().items() if tp.topic == topic]
+        unfetched = sum(max((state.lso or 0) - (state._position or 0), 0) for state in states)
+        return unfetched + self.app.backlogs[topic].unacknowledged.total()
+
+    def partitions(self, topic: str) -> set[int]:
+        return {tp.partition for tp in self.assignment() if tp.topic == topic}
 
     def _new_consumer_thread(self) -> ChunkThread:
         return ChunkThread(self, loop=self.loop, beacon=self.beacon)
@@ -180,16 +205,20 @@ class ChunkConsumer(driver.Consumer):
                 await asyncio.sleep(HELD_BACK_POLL_SECONDS)
                 continue
             seconds = 1.0 if wanted == assigned else HELD_BACK_POLL_SECONDS
-            epoch, fetched = await self._thread.call_thread(self._thread.fetch, wanted, seconds)
+            fetched = await self._thread.call_thread(self._thread.fetch, wanted, seconds)
             await self.can_resume_flow.wait()
-            if epoch != self.epoch:
+            if fetched.epoch != self.epoch:
                 continue
             generation = self.app.consumer_generation_id
             chunks = [
                 chunk
-                for tp, records in fetched.items()
+                for tp, records in fetched.records.items()
                 for chunk in self.app.backlogs[tp.topic].add(TP(*tp), records, generation)
             ]
+            # With nothing unacknowledged, only markers and aborted records lie before a position.
+            for tp, position in fetched.positions.items():
+                if not self.app.backlogs[tp.topic].unacknowledged[tp]:
+                    self._confirmed[tp] = position
             for chunk in chunks:
                 await self.callback(chunk)
 
@@ -228,17 +257,13 @@ class ChunkApp(faust.App):
         enable_kafka_producer = False
         enable_web = False
 
-    def __init__(self, group: str, kafka: str, batch_bytes: dict[str, int]) -> None:
+    def __init__(self, settings: Settings, batch_bytes: dict[str, int]) -> None:
+        self.settings = settings
         self.backlogs = {topic: Backlog(size) for topic, size in batch_bytes.items()}
         super().__init__(
-            group,
-            broker=[f"kafka://{server.strip()}" for server in kafka.split(",")],
-            broker_client_id="feedscore",
+            settings.group,
+            broker=[f"kafka://{server.strip()}" for server in settings.kafka.split(",")],
             broker_commit_interval=1.0,
-            broker_heartbeat_interval=1.0,
-            broker_session_timeout=10.0,
-            broker_max_poll_records=4096,
-            consumer_auto_offset_reset="earliest",
             key_serializer="raw",
             value_serializer="raw",
             stream_buffer_maxsize=2**20,

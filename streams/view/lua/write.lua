@@ -1,10 +1,24 @@
--- Writes one batch of outcomes. For each id, the latest wins.
--- ARGV[2] lists each one's `About` (see store.py), and ARGV[3] has a line of JSON for each.
--- A value that opens with {"deleted" is a marker: its entry goes, and the marker keeps it away.
+-- Writes the outputs at offsets config.start to config.stop of one partition, if they come next.
+-- Returns the offset that does come next. For each id, the latest event wins.
+-- ARGV[2] has, for each: its id and, for a post, its community, popularity and two times.
+-- ARGV[3] has a line of JSON for each. One that opens with {"deleted" is a marker: its entry goes,
+-- and the marker keeps it away.
+local position = tonumber(redis.call('HGET', config.progress, config.partition) or 0)
+if position ~= config.start then return position end
+-- A full Redis refuses a script only at its first write, and only if that write takes memory.
+redis.call('HSET', config.progress, config.partition, position)
+
 local entries = config.prefix .. config.noun .. ':'
 local markers = config.prefix .. 'deleted:' .. config.noun .. ':'
 local ttl = tostring(config.ttl)
 local all_ranks, all_times = feed_keys(nil)
+
+-- Whatever else a key may hold is overwritten.
+local function decoded(json)
+  if not json then return nil end
+  local _, event = pcall(cjson.decode, json)
+  return type(event) == 'table' and event or nil
+end
 
 local function revision(event)
   return type(event.revision) == 'number' and event.revision
@@ -20,7 +34,7 @@ local function is_stale(new, old)
     if old.deleted and not new.deleted then return true end
   end
   -- Offsets order only the records of one partition.
-  local a, b = new.source, old.source
+  local a, b = new.source, old.source or {}
   return a.topic == b.topic and a.partition == b.partition and a.offset < b.offset
 end
 
@@ -56,8 +70,7 @@ for _, about in ipairs(cjson.decode(ARGV[2])) do
   local entry, marker, value = entries .. id, markers .. id, lines:sub(done + 1, line_end - 1)
   done = line_end
   local stored = redis.call('MGET', entry, marker)
-  local old = stored[1] or stored[2]
-  old = old and cjson.decode(old)
+  local old = decoded(stored[1] or stored[2])
   if not (old and is_stale(cjson.decode(value), old)) then
     local earlier = ranked[id] and ranked[id].time
     ranked[id] = nil
@@ -93,3 +106,7 @@ for _, post in pairs(ranked) do
 end
 for community, posts in pairs(by_community) do add_to_feed(community, posts) end
 if #all > 0 then add_to_feed(nil, all) end
+
+redis.call('HSET', config.progress, config.partition, config.stop)
+redis.call('EXPIRE', config.progress, config.progress_ttl)
+return config.stop

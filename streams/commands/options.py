@@ -1,19 +1,31 @@
-"""What the commands share: flags for settings, reading with a progress bar, and writing."""
+"""Options that several commands share, and a flag for each setting."""
 
 import functools
 import inspect
-import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import SecretStr
 from typer import Option
 
-from scorers.files import open_binary, read_batches
+from scorers.files import Source
 from streams.settings import Settings
 
 Command = Callable[..., None]
+
+NAMES = ["posts_topic", "reviews_topic", "rejected_topic"]
+TOPICS = [*(name for name in Settings.model_fields if name.startswith("kafka")), *NAMES, "kinds"]
+FIELDS = ["posts_fields", "reviews_fields"]
+RUNNING = ["device", "threads", "models"]
+SCORING = [*RUNNING, "threshold", "mask_style", "hide_out_of_scope"]
+
+FORMATS = "JSON Lines, a JSON array, CSV, TSV or Parquet, gzipped or not"
+MODEL = "A name, name@version or a bundle's folder."
+Model = Annotated[str, Option(help=MODEL)]
+AsJson = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
+Since = Annotated[str | None, Option(help="From a time: ISO 8601, or an age such as 2h or 7d.")]
+Until = Annotated[str | None, Option(help="Up to a time, written as for --since.")]
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:
@@ -49,24 +61,9 @@ def _flag(name: str) -> inspect.Parameter:
     )
 
 
-def read(path: Path | None, columns: Collection[str], batch_bytes: int) -> Iterator[list[bytes]]:
-    """A file's records, with a progress bar on a terminal."""
-    with open_binary(path) as file:
-        batches = read_batches(file, path, columns, batch_bytes)
-        if not (path and path.is_file() and sys.stderr.isatty()):
-            yield from batches
-            return
-        from rich.console import Console
-        from rich.progress import Progress
+def label_source(settings: Settings, labels: str) -> Source:
+    if not labels.startswith("topic:"):
+        return Source.of_file(Path(labels))
+    from streams.kafka.ranges import TopicRange
 
-        console = Console(stderr=True)
-        with Progress(console=console, transient=True, redirect_stdout=False) as progress:
-            task = progress.add_task("reading", total=path.stat().st_size)
-            for batch in batches:
-                yield batch
-                progress.update(task, completed=file.tell())
-
-
-def write(lines: bytes) -> None:
-    sys.stdout.buffer.write(lines)
-    sys.stdout.buffer.flush()
+    return TopicRange.freeze(settings, labels.removeprefix("topic:")).as_source()

@@ -4,11 +4,10 @@ import base64
 import math
 from collections.abc import Iterable
 
-import redis.asyncio
-
 from scorers import Kind
-from streams import keys
 from streams.settings import Settings
+from streams.view import keys
+from streams.view.connection import connect_async
 
 CONNECTIONS = 64
 
@@ -16,14 +15,11 @@ CONNECTIONS = 64
 class Reader:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        pool = redis.asyncio.BlockingConnectionPool.from_url(
-            settings.redis.get_secret_value(), max_connections=CONNECTIONS, socket_timeout=5
-        )
-        self._client = redis.asyncio.Redis.from_pool(pool)
+        self._client = connect_async(settings, CONNECTIONS)
         self._page = self._client.register_script(keys.script("page"))
 
     async def entries(self, kind: Kind, ids: Iterable[str | int]) -> list[bytes | None]:
-        prefix = f"{keys.PREFIX}{keys.noun(kind)}:"
+        prefix = f"{self._settings.redis_prefix}{keys.noun(kind)}:"
         names = [f"{prefix}{id_}" for id_ in ids]
         return await self._client.mget(names) if names else []  # type: ignore[return-value]
 

@@ -1,0 +1,96 @@
+"""Read sentences with their spoiler labels: from a column, from UCSD's layout or from marks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from scorers.errors import DataError
+from scorers.evaluation import tables
+from scorers.evaluation.tables import Names, Reading, Record, converted, number
+from scorers.events import epoch_seconds
+from scorers.files import Source
+from scorers.markup import READERS, Marked, read_marks
+from scorers.sentences import split_sentences
+from scorers.spans import Span
+
+NAMES: Names = {
+    "id": ("review_id",),
+    "text": ("review_text", "body", "review_sentences"),
+    "item_id": ("book_id", "thread"),
+    "item_title": (),
+    "user_id": (),
+    "created_at": ("created_utc", "timestamp"),
+    "markup": (),
+    "spoiler": ("label",),
+}
+SIDES = ["item_id", "item_title", "user_id"]
+CHARACTERS_IN_A_SENTENCE = 90
+
+
+def read(source: Source, reading: Reading) -> pd.DataFrame:
+    """`cluster` numbers the rows that are not independent: a review's, or else an item's."""
+    found = tables.records(source, NAMES, ["text"], reading.fields)
+    rows = tables.latest_sample(source, found, _size, reading.most_rows)
+    reviews = pd.DataFrame(rows, columns=["row", "size", "split", *NAMES], dtype=object)
+    written = reviews.text.map(lambda text: isinstance(text, str | list))
+    tables.leave_out(source, reviews.row[~written].tolist(), "no text")
+    reviews = reviews[written].reset_index(drop=True)
+    reviews["item_id"] = reviews.item_id.fillna(reviews.item_title)
+    reviews[SIDES] = reviews[SIDES].fillna("").astype(str)
+    reviews["spoiler"] = converted(source, reviews, "spoiler", number)
+    if reading.split_by == "time":
+        reviews["created_at"] = converted(source, reviews, "created_at", epoch_seconds)
+    items = reviews.item_id.where(reviews.item_id != "", reviews.text.map(str))
+    groups = items.map(lambda _: "") if reading.split_by == "time" else items
+    reviews["presplit"] = reviews.split.notna().any()
+    reviews["split"] = tables.splits(source, reviews, reading.split_by or "item", groups)
+
+    columns = reviews[["row", "text", "markup", "spoiler"]].to_dict("records")
+    labelled = [
+        (*each, n) for n, review in enumerate(columns) for each in _labelled(source, review)
+    ]
+    if not labelled:
+        raise DataError(f"{source.name} has no row with text")
+    sentences = pd.DataFrame(labelled, columns=["text", "label", "document"])
+    sentences = sentences.join(reviews[["split", "presplit", *SIDES]], on="document").assign(
+        source=source.name
+    )
+    alone = not sentences.document.duplicated().any()
+    cluster = pd.factorize(items)[0][sentences.document] if alone else sentences.document
+    return sentences.assign(cluster=cluster)
+
+
+def _size(review: Record) -> int:
+    text = review.get("text")
+    return len(text) if isinstance(text, list) else 1 + len(str(text)) // CHARACTERS_IN_A_SENTENCE
+
+
+def _labelled(source: Source, review: Record) -> Iterator[tuple[str, float]]:
+    text = review["text"]
+    if isinstance(text, list):
+        for pair in text:
+            match pair:
+                case [0 | 1 as label, str(sentence)]:
+                    yield sentence, float(label)
+                case _:
+                    raise DataError(f"{source.name}, row {review['row']}: expected [0 or 1, text]")
+    elif np.isnan(review["spoiler"]):
+        yield from marked_sentences(text, review["markup"])
+    else:
+        yield text, float(review["spoiler"] > 0)
+
+
+def marked_sentences(text: str, markup: object) -> Iterator[tuple[str, float]]:
+    """Each sentence without its marks, and whether its author hid any of it."""
+    marked = read_marks(text, markup if markup in list(READERS) else None)  # type: ignore[arg-type]
+    spans = split_sentences(marked.plain.text)
+    labels = marked_labels(marked, [marked.plain.in_original(*span) for span in spans])
+    return zip((marked.plain.text[start:end] for start, end in spans), labels, strict=True)
+
+
+def marked_labels(marked: Marked, spans: list[Span]) -> list[float]:
+    hidden = np.zeros(len(marked.text), bool)
+    for start, end in marked.hidden:
+        hidden[start:end] = True
+    return [float(hidden[start:end].any()) for start, end in spans]

@@ -1,0 +1,107 @@
+"""How well scores find spoilers."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from scorers.evaluation.figures import Measure, Numbers, Scores, Statistic, mean_of
+
+HEADLINE = "ROC-AUC"
+THRESHOLDS = [0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5]
+BINS = 10
+
+
+def measures(sentences: pd.DataFrame) -> Iterator[Measure]:
+    """For each source that has both spoilers and clean text. The index must count rows from 0."""
+    for source, rows in sentences[sentences.label.notna()].groupby("source", sort=False):
+        if rows.label.nunique() == 2:
+            clusters = pd.factorize(rows.cluster)[0]
+            for name, statistic in STATISTICS.items():
+                yield Measure(name, source, clusters, partial(_on_rows, statistic, rows.label))
+
+
+def _on_rows(
+    statistic: Callable[[Scores, Numbers], Statistic], labels: pd.Series, scores: Scores
+) -> Statistic:
+    return statistic(Scores(scores.values[labels.index], scores.threshold), labels.to_numpy())
+
+
+def _by_score(scores: Scores, labels: Numbers) -> Callable[[Numbers], tuple[Numbers, Numbers]]:
+    """The weight of spoilers and of clean text at each distinct score, from the highest down.
+
+    Sorted once: scikit-learn's measures would sort again for each resample.
+    """
+    place = np.unique(-scores.values, return_inverse=True)[1]
+    return lambda drawn: (
+        np.bincount(place, drawn * labels),
+        np.bincount(place, drawn * (1 - labels)),
+    )
+
+
+def roc_auc(scores: Scores, labels: Numbers) -> Statistic:
+    counted = _by_score(scores, labels)
+
+    def area(weights: Numbers) -> float:
+        spoilers, clean = counted(weights)
+        return float(clean @ (spoilers.cumsum() - spoilers / 2) / (spoilers.sum() * clean.sum()))
+
+    return area
+
+
+def pr_auc(scores: Scores, labels: Numbers) -> Statistic:
+    counted = _by_score(scores, labels)
+
+    def average_precision(weights: Numbers) -> float:
+        spoilers, clean = counted(weights)
+        precision = spoilers.cumsum() / np.maximum((spoilers + clean).cumsum(), 1)
+        return float(spoilers @ precision / spoilers.sum())
+
+    return average_precision
+
+
+def calibration_error(scores: Scores, labels: Numbers) -> Statistic:
+    """The mean gap between probability and frequency, over bins of equal size."""
+    bins, gaps = _bins(scores.values), scores.values - labels
+    return lambda drawn: np.abs(np.bincount(bins, drawn * gaps)).sum() / drawn.sum()
+
+
+def _bins(values: Numbers) -> Numbers:
+    return np.searchsorted(np.quantile(values, np.arange(1, BINS) / BINS), values)  # type: ignore[return-value]
+
+
+def _hidden(scores: Scores) -> Numbers:
+    return (scores.values >= scores.threshold).astype(np.float64)  # type: ignore[operator]
+
+
+def _share_among(values: Numbers, among: Numbers) -> Statistic:
+    return lambda drawn: drawn @ (values * among) / (drawn @ among)
+
+
+STATISTICS: dict[str, Callable[[Scores, Numbers], Statistic]] = {
+    HEADLINE: roc_auc,
+    "PR-AUC": pr_auc,
+    "calibration error": calibration_error,
+    "precision": lambda scores, labels: _share_among(labels, _hidden(scores)),
+    "recall": lambda scores, labels: _share_among(_hidden(scores), labels),
+    "share hidden": lambda scores, _: mean_of(_hidden(scores)),
+}
+
+
+def threshold_table(scores: Scores, labels: Numbers) -> list[dict[str, float | None]]:
+    rows = []
+    for threshold in sorted({*THRESHOLDS, scores.threshold or THRESHOLDS[0]}):
+        row: dict[str, float | None] = {"threshold": threshold}
+        for name in "precision", "recall", "share hidden":
+            with np.errstate(all="ignore"):
+                statistic = STATISTICS[name](Scores(scores.values, threshold), labels)
+                value = float(statistic(np.ones(len(labels))))
+            row[name] = None if np.isnan(value) else round(value, 4)
+        rows.append(row)
+    return rows
+
+
+def calibration_curve(scores: Scores, labels: Numbers) -> list[dict[str, float]]:
+    table = pd.DataFrame({"probability": scores.values, "frequency": labels})
+    return table.groupby(_bins(scores.values)).mean().round(4).to_dict("records")  # type: ignore[no-any-return]

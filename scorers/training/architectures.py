@@ -1,0 +1,102 @@
+"""Every architecture that `feedscore train` offers, and how each is best trained."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from torch import Tensor, nn
+
+from scorers import Kind
+from scorers.training import popularity, spoiler
+from scorers.training.examples import WINDOW, Examples
+from scorers.training.fitting import Schedule
+from scorers.training.networks import contexts, sentences, titles
+from scorers.training.networks.encoders import EncoderNetwork
+from scorers.training.networks.layers import Network
+from scorers.training.objectives import CrossEntropy, MarginRanking, Objective, SourceBiased
+from scorers.training.pretrained import Pretrained
+
+
+@dataclass(frozen=True)
+class Material:
+    """What a network is built from."""
+
+    pretrained: Pretrained
+    examples: Examples
+    sizes: dict[str, int]
+    """How many numbers each side field takes."""
+
+
+@dataclass(frozen=True)
+class Context:
+    build: Callable[[Tensor], nn.Module]
+    schedule: Schedule
+    split: str
+    """The rows that it learns from."""
+
+
+@dataclass(frozen=True)
+class Architecture:
+    build: Callable[[Material], Network]
+    schedule: Schedule
+    objective: type[Objective]
+    sides: list[str] = field(default_factory=list)
+    context: Context | None = None
+
+
+def _for_titles(
+    network: Callable[..., Network], schedule: Schedule, objective: type[Objective], **options: int
+) -> Architecture:
+    def build(material: Material) -> Network:
+        return network(material.pretrained.vectors, material.sizes["community"], **options)
+
+    return Architecture(build, schedule, objective, ["community"])
+
+
+def _encoder(material: Material) -> Network:
+    return EncoderNetwork(material.pretrained, WINDOW, material.sizes.get("community", 1))
+
+
+def _bao(material: Material) -> Network:
+    seen = [material.examples.pieces.tokens.ids, material.examples.sides["item_title"].ravel()]
+    return sentences.BaoLstm(len(material.pretrained.vectors), np.concatenate(seen))
+
+
+def _spoilernet(material: Material) -> Network:
+    vectors, examples, sizes = material.pretrained.vectors, material.examples, material.sizes
+    tokens = examples.pieces.tokens
+    row = np.repeat(np.arange(len(examples.table)), np.diff(tokens.bounds))
+    items, documents = examples.sides["item_id"][row], examples.table.document.to_numpy()[row]
+    specificity = sentences.DfIif(len(vectors), tokens.ids.astype(np.int64), items, documents)
+    return sentences.SpoilerNet(vectors, specificity, sizes["item_id"], sizes["user_id"])
+
+
+STUDY = Schedule(epochs=4, batch_size=256, learning_rate=2e-3)
+FINE_TUNING = Schedule(epochs=2, batch_size=32, learning_rate=8e-5)
+# The encoder has learnt the training rows so well that their neighbours would seem to add nothing.
+NEIGHBOURS = Context(contexts.Neighbours, Schedule(8, 32, 0.01), "dev")
+
+ARCHITECTURES = {
+    Kind.POSTS: {
+        "feedscore": _for_titles(titles.TitleNetwork, Schedule(6, 256, 2e-3), CrossEntropy),
+        "encoder": Architecture(_encoder, Schedule(1, 64, 1e-4), CrossEntropy, ["community"]),
+        "weissburg": _for_titles(titles.StudyAttention, STUDY, MarginRanking, kernel=5),
+        "weissburg-no-conv": _for_titles(titles.StudyAttention, STUDY, MarginRanking, kernel=1),
+        "logistic": _for_titles(titles.OneHotLogistic, Schedule(4, 256, 3e-3), CrossEntropy),
+        "mlp": _for_titles(titles.MeanWordsMlp, STUDY, MarginRanking),
+        "bilstm": _for_titles(titles.BiLstm, STUDY, MarginRanking),
+    },
+    Kind.REVIEWS: {
+        "feedscore": Architecture(_encoder, FINE_TUNING, SourceBiased, context=NEIGHBOURS),
+        "encoder": Architecture(_encoder, FINE_TUNING, SourceBiased),
+        "bao": Architecture(_bao, Schedule(5, 64, 3e-3), SourceBiased, ["item_title"]),
+        "spoilernet": Architecture(
+            _spoilernet,
+            Schedule(4, 64, 1e-3),
+            SourceBiased,
+            ["item_id", "user_id"],
+            Context(contexts.ReviewGru, Schedule(3, 16, 1e-3), "train"),
+        ),
+    },
+}
+TASKS = {Kind.POSTS: popularity, Kind.REVIEWS: spoiler}

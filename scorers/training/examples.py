@@ -1,0 +1,57 @@
+"""A table's texts, prepared exactly as they are for serving."""
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from scorers.batching import Budget, Pieces, plan_batches
+from scorers.progress import tracked
+from scorers.sessions import Feed
+from scorers.sides import SideEncoder
+from scorers.tokens import Floats, Ints, Tokenizer
+
+WINDOW = 128
+BATCHES_SORTED_TOGETHER = 50
+
+
+class Examples:
+    def __init__(self, table: pd.DataFrame, tokenizer: Tokenizer, sides: SideEncoder) -> None:
+        self.table = table
+        self.pieces = Pieces(tokenizer, table.text.tolist(), WINDOW)
+        self.sides = sides.encode({field: table[field].tolist() for field in sides.fields})
+
+    def feed(self, batch: Ints) -> Feed:
+        rows = self.pieces.text[batch]
+        tokens = {"tokens": self.pieces.rows(batch)[0]}
+        return tokens | {field: values[rows] for field, values in self.sides.items()}
+
+    def in_order(self) -> list[Ints]:
+        return plan_batches(self.pieces.lengths, Budget(tokens=2048, padding=256))
+
+    def shuffled(self, size: int, random: np.random.Generator) -> list[Ints]:
+        """Random batches of pieces of like length."""
+        order = random.permutation(len(self.pieces.lengths))
+        batches = []
+        for start in range(0, len(order), size * BATCHES_SORTED_TOGETHER):
+            pool = order[start : start + size * BATCHES_SORTED_TOGETHER]
+            pool = pool[np.argsort(self.pieces.lengths[pool], kind="stable")]
+            batches += np.array_split(pool, -(-len(pool) // size))
+        return [batches[index] for index in random.permutation(len(batches))]
+
+    @torch.no_grad()
+    def features(self, network: nn.Module) -> Floats:
+        """A row for each text."""
+        batches = self.in_order()
+        network.eval()
+        outputs = [run(network, self.feed(batch))[0].cpu() for batch in tracked(batches, "scoring")]
+        by_piece = torch.cat(outputs).float().numpy()[np.argsort(np.concatenate(batches))]
+        return self.pieces.highest(by_piece)
+
+
+def run(network: nn.Module, feed: Feed) -> tuple[Tensor, Tensor]:
+    device = next(network.parameters()).device
+    outputs: tuple[Tensor, Tensor] = network(
+        **{name: torch.from_numpy(array).to(device) for name, array in feed.items()}
+    )
+    return outputs

@@ -1,0 +1,105 @@
+"""A pretrained Hugging Face encoder under attention pooling, for either kind."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from scorers.training.networks.layers import CommunityHead, Network, padding_mask, pooled, zeros
+from scorers.training.pretrained import Pretrained
+
+BERT_LAYOUTS = {"bert", "roberta", "xlm-roberta", "camembert"}
+
+
+class EncoderLayer(nn.Module):
+    """A BERT layer's weights, run in the plainest operations so that they export compactly."""
+
+    def __init__(self, layer: nn.Module, heads: int) -> None:
+        super().__init__()
+        part = layer.get_submodule
+        self.heads = heads
+        self.query = part("attention.self.query")
+        self.key = part("attention.self.key")
+        self.value = part("attention.self.value")
+        self.merge = part("attention.output.dense")
+        self.merge_norm = part("attention.output.LayerNorm")
+        self.widen = part("intermediate.dense")
+        self.narrow = part("output.dense")
+        self.narrow_norm = part("output.LayerNorm")
+        self.dropout = nn.Dropout(0.1)
+
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+        query, key, value = (
+            project(states).unflatten(2, (self.heads, -1))
+            for project in (self.query, self.key, self.value)
+        )
+        affinity = query.transpose(1, 2) @ key.permute(0, 2, 3, 1) / query.shape[3] ** 0.5
+        mixed = ((affinity + mask).softmax(3) @ value.transpose(1, 2)).transpose(1, 2).flatten(2)
+        states = self.merge_norm(states + self.dropout(self.merge(mixed)))
+        widened = functional.gelu(self.widen(states))
+        result: Tensor = self.narrow_norm(states + self.dropout(self.narrow(widened)))
+        return result
+
+
+class BertLayers(nn.Module):
+    def __init__(self, pretrained: Pretrained, window: int) -> None:
+        super().__init__()
+        encoder = pretrained.encoder
+        embeddings, heads = encoder.embeddings, encoder.config.num_attention_heads
+        # RoBERTa counts positions from just after its padding id.
+        first = getattr(embeddings, "padding_idx", -1) + 1
+        self.positions = nn.Parameter(
+            embeddings.position_embeddings.weight.detach()[first : first + window]
+            + embeddings.token_type_embeddings.weight.detach()[0]
+        )
+        self.norm = embeddings.LayerNorm
+        self.layers = nn.ModuleList(EncoderLayer(layer, heads) for layer in encoder.encoder.layer)
+        self.dropout = nn.Dropout(0.1)
+
+    def forward(self, words: Tensor, tokens: Tensor) -> Tensor:
+        places = torch.arange(tokens.shape[1], device=tokens.device)
+        states: Tensor = self.dropout(
+            self.norm(words + functional.embedding(places, self.positions))
+        )
+        mask = padding_mask(tokens)[:, None, None]
+        for layer in self.layers:
+            states = layer(states, mask)
+        return states
+
+
+class OtherLayers(nn.Module):
+    """Any other encoder, through its own code."""
+
+    def __init__(self, pretrained: Pretrained, _: int) -> None:
+        super().__init__()
+        self.encoder = pretrained.encoder
+
+    def forward(self, words: Tensor, tokens: Tensor) -> Tensor:
+        states: Tensor = self.encoder(inputs_embeds=words, attention_mask=(tokens != 0).long())[0]
+        return states
+
+
+class EncoderNetwork(Network):
+    """Word vectors stay frozen, so that words which training never met keep their places."""
+
+    half_precision = True
+
+    def __init__(self, pretrained: Pretrained, window: int, communities: int = 1) -> None:
+        super().__init__()
+        config = pretrained.encoder.config
+        self.words = nn.Embedding.from_pretrained(pretrained.vectors)
+        self.community = zeros(communities, pretrained.vectors.shape[1])
+        layers = BertLayers if config.model_type in BERT_LAYOUTS else OtherLayers
+        self.encoder = layers(pretrained, window)
+        self.salience = nn.Linear(config.hidden_size, 1)
+        self.head = CommunityHead(communities, config.hidden_size)
+        self.dropout = nn.Dropout(0.1)
+
+    def forward(self, tokens: Tensor, community: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        words = self.words(tokens)
+        if community is not None:
+            words = words + self.community(community).unsqueeze(1)
+        states = self.dropout(self.encoder(words, tokens))
+        attention = (self.salience(states).squeeze(2).float() + padding_mask(tokens)).softmax(1)
+        summary = pooled(attention, states)
+        logit = self.head.shared(summary) if community is None else self.head(summary, community)
+        return logit.float(), attention

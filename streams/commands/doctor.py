@@ -1,0 +1,106 @@
+"""`feedscore doctor`: check all that a worker needs, and say how to mend what is not there."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import metadata
+
+import uvloop
+from typer import Typer
+
+from model_store.errors import FeedscoreError
+from scorers import Kind
+from streams.commands.options import with_settings
+from streams.commands.output import write
+from streams.settings import Settings
+
+app = Typer()
+
+Check = Callable[[], str]
+
+
+@app.command(epilog="Example: feedscore doctor --kafka broker:9092")
+@with_settings(*Settings.model_fields)
+def doctor(settings: Settings) -> None:
+    """Check Kafka, the topics, Redis, the models and the device."""
+    faults = 0
+    for name, check in _checks(settings):
+        try:
+            line = f"ok    {name}: {check()}"
+        except FeedscoreError as error:
+            line, faults = f"FAIL  {name}: {error}", faults + 1
+        write(f"{line}\n".encode())
+    if faults:
+        raise FeedscoreError(f"{faults} of the checks failed")
+
+
+def _checks(settings: Settings) -> Iterator[tuple[str, Check]]:
+    yield "Kafka", lambda: uvloop.run(_kafka(settings))
+    yield "topics", lambda: uvloop.run(_topics(settings))
+    yield "Redis", partial(_redis, settings)
+    yield "ONNX Runtime", _runtime
+    for kind in settings.served:
+        for model in filter(None, [settings.model(kind), settings.shadow_model(kind)]):
+            yield f"{kind} model", partial(_model, settings, kind, model)
+
+
+async def _kafka(settings: Settings) -> str:
+    from streams.kafka.connection import open_admin
+
+    async with open_admin(settings) as admin:
+        return f"brokers: {len((await admin.describe_cluster())['brokers'])}, at {settings.kafka}"
+
+
+async def _topics(settings: Settings) -> str:
+    from streams.kafka import topics
+
+    partitions = await topics.require(settings, settings.topics)
+    limit = await topics.message_limit(settings, settings.outputs)
+    counts = ", ".join(f"{name} ({partitions[name]})" for name in settings.topics)
+    return f"{counts}; outputs of up to {limit} bytes"
+
+
+def _redis(settings: Settings) -> str:
+    import redis
+
+    from streams.view.connection import connect
+
+    with connect(settings) as client:
+        try:
+            client.eval(
+                "return redis.call('SET', ARGV[1], 1, 'PX', 1)", 0, f"{settings.redis_prefix}doctor"
+            )
+        except redis.RedisError as error:
+            raise FeedscoreError(
+                f"it takes no writes from a script ({error}): give it memory, and use a primary "
+                "that is no Redis Cluster, as a user who may run EVAL"
+            ) from error
+        with contextlib.suppress(redis.RedisError):
+            policy = client.info("memory")["maxmemory_policy"]  # type: ignore[index]
+            if policy != "noeviction":
+                raise FeedscoreError(
+                    f"maxmemory-policy {policy} drops entries unseen: set it to noeviction"
+                )
+    return "takes writes"
+
+
+def _runtime() -> str:
+    installed = {}
+    for name in "onnxruntime", "onnxruntime-gpu":
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            installed[name] = metadata.version(name)
+    if len(installed) > 1:
+        raise FeedscoreError(
+            "onnxruntime and onnxruntime-gpu overwrite each other: "
+            "uninstall both, then install only the cpu or only the gpu extra"
+        )
+    if not installed:
+        raise FeedscoreError("it is not installed: install the cpu or the gpu extra")
+    return " ".join(installed.popitem())
+
+
+def _model(settings: Settings, kind: Kind, model: str) -> str:
+    scorer = settings.scorer(kind, model)
+    return (
+        "{name}@{version}".format(**scorer.identity) + f" gives its references on {scorer.device}"
+    )

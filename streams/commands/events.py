@@ -1,0 +1,126 @@
+"""Commands that move events, and describe them."""
+
+import gc
+import logging
+from pathlib import Path
+from typing import Annotated, Literal
+
+import uvloop
+from typer import Argument, Option, Typer
+
+from model_store.errors import FeedscoreError
+from scorers import Kind
+from scorers.events import SCHEMAS, Rejection, as_result
+from scorers.files import read_batches
+from scorers.lines import dump_each
+from scorers.parsing import Parser
+from streams.commands.options import FIELDS, FORMATS, SCORING, TOPICS, Since, with_settings
+from streams.commands.output import write, write_json
+from streams.settings import Settings
+
+log = logging.getLogger("feedscore")
+app = Typer()
+topics_app = Typer(help="Manage the Kafka topics.", no_args_is_help=True)
+app.add_typer(topics_app, name="topics")
+
+File = Annotated[Path | None, Argument(help=f"{FORMATS}; else standard input.")]
+
+
+@app.command(epilog="Example: feedscore score reviews reviews.jsonl > scored.jsonl")
+@with_settings(*SCORING, *FIELDS)
+def score(
+    settings: Settings,
+    kind: Kind,
+    file: File = None,
+    model: Annotated[str | None, Option(help="A name, name@version or a bundle's folder.")] = None,
+) -> None:
+    """Score a file with no services: one line of JSON for each record, in order."""
+    scorer = settings.scorer(kind, model)
+    gc.freeze()
+    records = rejected = 0
+    for values in read_batches(file, scorer.parser.columns, scorer.batch_bytes):
+        outcomes = scorer.score_json(values)
+        records += len(outcomes)
+        rejected += sum(isinstance(outcome, Rejection) for outcome in outcomes)
+        write(b"\n".join([*dump_each(list(map(as_result, outcomes))), b""]))
+    if rejected:
+        raise FeedscoreError(f'{rejected} of {records} records not scored: see their "error"')
+
+
+@app.command(epilog="Example: feedscore send posts posts.jsonl")
+@with_settings(*TOPICS, *FIELDS, "max_message_bytes")
+def send(settings: Settings, kind: Kind, file: File = None) -> None:
+    """Publish a file's records to a topic, each keyed by its id."""
+    from streams.kafka import clients
+
+    topic, parser = settings.topic(kind), Parser(SCHEMAS[kind], settings.fields(kind))
+    batches = read_batches(file, parser.columns, settings.max_message_bytes)
+    sent = clients.send(settings, topic, parser, batches)
+    log.info("sent %d records to %s", sent, topic)
+
+
+@app.command(epilog="Example: feedscore tail posts --from-start --count 10")
+@with_settings(*TOPICS)
+def tail(
+    settings: Settings,
+    kind: Literal["posts", "reviews", "rejected"],
+    from_start: Annotated[bool, Option("--from-start", help="Begin with the oldest.")] = False,
+    shadow: Annotated[bool, Option("--shadow", help="The candidate's events.")] = False,
+    count: Annotated[int | None, Option(min=1, help="Stop after so many.")] = None,
+) -> None:
+    """Print scored events, or rejections, as JSON Lines."""
+    from streams.kafka import clients
+
+    topic = settings.rejected_topic if kind == "rejected" else settings.scored_topic(Kind(kind))
+    if shadow and kind != "rejected":
+        topic = settings.shadow_topic(Kind(kind))
+    uvloop.run(clients.tail(settings, topic, from_start, count, write))
+
+
+@app.command(epilog="Example: feedscore resend posts --since 2h --cause community")
+@with_settings(*TOPICS, *FIELDS)
+def resend(
+    settings: Settings,
+    kind: Kind,
+    since: Since = None,
+    cause: Annotated[str, Option(help="Only those whose cause holds this text.")] = "",
+    dry_run: Annotated[bool, Option("--dry-run", help="Count, and send nothing.")] = False,
+) -> None:
+    """Send rejected records to their topic again, once their cause is mended."""
+    from streams.kafka import resending
+
+    parser = Parser(SCHEMAS[kind], settings.fields(kind))
+    write_json(resending.resend(settings, settings.topic(kind), parser, since, cause, dry_run))
+
+
+@topics_app.command(epilog="Example: feedscore topics create --partitions 12 --replication 3")
+@with_settings(*TOPICS)
+def create(
+    settings: Settings,
+    partitions: Annotated[int, Option(min=1)] = 4,
+    replication: Annotated[
+        int | None, Option(min=1, help="3, or as many as there are brokers.")
+    ] = None,
+) -> None:
+    """Create the topics that are missing."""
+    from streams.kafka import topics
+
+    created = uvloop.run(topics.create(settings, settings.topics, partitions, replication))
+    log.info("created %s", ", ".join(created) or "nothing: all the topics exist")
+
+
+@app.command(epilog="Example: feedscore schema asyncapi > asyncapi.json")
+@with_settings(*TOPICS)
+def schema(
+    settings: Settings,
+    document: Annotated[Literal["all", "json-schema", "asyncapi", "openapi"], Argument()] = "all",
+) -> None:
+    """Print JSON Schema and AsyncAPI for the topics, and OpenAPI for HTTP."""
+    from streams import schemas
+
+    documents = {
+        "json-schema": schemas.json_schema(),
+        "asyncapi": schemas.asyncapi(settings),
+        "openapi": schemas.openapi(),
+    }
+    write_json(documents.get(document, documents))

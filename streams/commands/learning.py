@@ -1,0 +1,231 @@
+"""Commands that learn from labelled data: train, evaluate and explain."""
+
+import logging
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from model_store.store import check_name
+from scorers import Kind
+from scorers.errors import DataError, MissingExtraError
+from scorers.files import Source
+from streams.commands.options import (
+    FIELDS,
+    FORMATS,
+    RUNNING,
+    TOPICS,
+    AsJson,
+    Model,
+    Since,
+    Until,
+    label_source,
+    with_settings,
+)
+from streams.commands.output import write_figures, write_json, write_sections, write_table
+from streams.settings import Settings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from scorers.evaluation.tables import Reading
+
+log = logging.getLogger("feedscore")
+app = Typer()
+
+Files = Annotated[list[Path] | None, Argument(help=f"{FORMATS}.")]
+Topic = Annotated[str | None, Option(help="Read this topic, with or in place of files.")]
+Labels = Annotated[str | None, Option(help="Posts' scores by id: a file, or topic:NAME.")]
+Split = Annotated[
+    Literal["train", "dev", "test", "all"] | None,
+    Option(help="Rows to use. By default: test in a file with a `split` column, else all."),
+]
+MostRows = Annotated[int, Option(min=100, help="From a larger source, take a random sample.")]
+MOST_ROWS = 2_000_000
+
+
+@app.command(epilog="Example: feedscore train posts my_posts.csv --name mine")
+@with_settings("models", *TOPICS, *FIELDS)
+def train(
+    settings: Settings,
+    kind: Kind,
+    files: Files = None,
+    name: Annotated[str, Option(help="The new version becomes this name's current one.")] = "mine",
+    topic: Topic = None,
+    since: Since = None,
+    until: Until = None,
+    labels: Labels = None,
+    architecture: Annotated[str, Option(help="See docs/training.md.")] = "feedscore",
+    base_model: Annotated[
+        str, Option(help="An encoder on Hugging Face, or a folder.")
+    ] = "sentence-transformers/all-MiniLM-L6-v2",
+    teacher: Annotated[list[str] | None, Option(help="A model to distil.")] = None,
+    unlabelled: Annotated[list[Path] | None, Option(help="Text for the teachers to label.")] = None,
+    test: Annotated[list[Path] | None, Option(help="A file to evaluate on only.")] = None,
+    split_by: Annotated[
+        Literal["time", "item"] | None, Option(help="By default: time for posts, item for reviews.")
+    ] = None,
+    base_rate: Annotated[
+        float, Option(min=0.0001, max=0.9, help="The share of your sentences that are spoilers.")
+    ] = 0.03,
+    credits: Annotated[Path | None, Option(exists=True, help="TOML: each file's terms.")] = None,
+    epochs: Annotated[int | None, Option(min=1)] = None,
+    learning_rate: Annotated[float | None, Option(min=0)] = None,
+    most_rows: MostRows = MOST_ROWS,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
+    json: AsJson = False,
+) -> None:
+    """Train in torch, export to ONNX and publish a bundle. Run it again to resume."""
+    check_name(name)
+    sources = _sources(settings, files, topic, since, until)
+    try:
+        from scorers.training import recipe
+        from scorers.training.job import Job
+    except ModuleNotFoundError as missing:
+        raise MissingExtraError("train", missing) from missing
+
+    job = Job(
+        kind=kind,
+        name=name,
+        store=settings.model_store,
+        sources=sources,
+        base_model=base_model,
+        architecture=architecture,
+        reading=_reading(settings, kind, labels, most_rows, split_by),
+        tests=list(map(Source.of_file, test or [])),
+        teachers=teacher or [],
+        unlabelled=list(map(Source.of_file, unlabelled or [])),
+        credits=credits,
+        epochs=epochs,
+        learning_rate=learning_rate,
+        base_rate=base_rate,
+        seed=seed,
+        command=_this_command(),
+    )
+    manifest = recipe.train(job).manifest
+    if json:
+        write_json({"name": name, "version": manifest.version, "metrics": manifest.metrics})
+    else:
+        write_figures(*next(iter(manifest.metrics.items())))
+    log.info("published %s@%s in %s", name, manifest.version, settings.model_store.folder)
+
+
+@app.command(epilog="Example: feedscore evaluate reviews sentences.csv --model mine")
+@with_settings(*RUNNING, "threshold", *TOPICS, *FIELDS)
+def evaluate(
+    settings: Settings,
+    kind: Kind,
+    files: Files = None,
+    model: Model = "default",
+    topic: Topic = None,
+    since: Since = None,
+    until: Until = None,
+    labels: Labels = None,
+    split: Split = None,
+    context: Annotated[bool, Option(help="Let the model read neighbouring sentences.")] = True,
+    most_rows: MostRows = MOST_ROWS,
+    json: AsJson = False,
+) -> None:
+    """Measure a model, as it is served, on labelled data."""
+    from scorers.evaluation import scoring
+
+    scorer = settings.scorer(kind, model)
+    sources = _sources(settings, files, topic, since, until)
+    table = _table(kind, sources, _reading(settings, kind, labels, most_rows), split)
+    figures, thresholds = scoring.evaluate(scorer.model, table, settings.threshold, context)
+    if json:
+        write_json({"model": scorer.identity, "figures": figures, "thresholds": thresholds})
+        return
+    write_figures("{name}@{version}".format(**scorer.identity), figures)
+    for source, rows in thresholds.items():
+        write_table(f"Thresholds on {source}", list(rows[0]), [row.values() for row in rows])
+
+
+@app.command(epilog="Example: feedscore explain posts my_posts.csv --report words.html")
+@with_settings(*RUNNING, *TOPICS, *FIELDS)
+def explain(
+    settings: Settings,
+    kind: Kind,
+    files: Files = None,
+    model: Model = "default",
+    title: Annotated[str | None, Option(help="Score this title in every known community.")] = None,
+    report: Annotated[Path | None, Option(help="Write tables and pictures as HTML.")] = None,
+    topic: Topic = None,
+    since: Since = None,
+    until: Until = None,
+    labels: Labels = None,
+    split: Split = None,
+    json: AsJson = False,
+) -> None:
+    """Show which words a model attends to, and measure whether those decide its scores."""
+    from scorers.evaluation import explanations, pages
+
+    scorer, table = settings.scorer(kind, model), None
+    if files or topic or not title:
+        sources = _sources(settings, files, topic, since, until)
+        table = _table(kind, sources, _reading(settings, kind, labels, MOST_ROWS), split)
+    sections = explanations.explain(scorer.model, table, title)
+    if report:
+        heading = "What {name}@{version} attends to".format(**scorer.identity)
+        pages.write_page(report, heading, sections)
+    if json:
+        write_json({"model": scorer.identity} | {each.key: each.rows for each in sections})
+        return
+    write_sections(sections)
+
+
+def _sources(
+    settings: Settings,
+    files: list[Path] | None,
+    topic: str | None,
+    since: str | None,
+    until: str | None,
+) -> list[Source]:
+    sources = list(map(Source.of_file, files or []))
+    if topic:
+        from streams.kafka.ranges import TopicRange
+
+        sources.append(TopicRange.freeze(settings, topic, since, until).as_source())
+    elif since or until:
+        raise DataError("--since and --until choose from a topic: give --topic too")
+    if not sources:
+        raise DataError("give a file, or --topic")
+    return sources
+
+
+def _reading(
+    settings: Settings,
+    kind: Kind,
+    labels: str | None,
+    most_rows: int,
+    split_by: Literal["time", "item"] | None = None,
+) -> "Reading":
+    from scorers.evaluation.tables import Reading
+
+    if labels and kind == Kind.REVIEWS:
+        raise DataError("--labels is for posts: reviews learn from marks or a `spoiler` column")
+    source = label_source(settings, labels) if labels else None
+    return Reading(settings.fields(kind), source, split_by, most_rows)
+
+
+def _table(kind: Kind, sources: list[Source], reading: "Reading", split: Split) -> "pd.DataFrame":
+    from scorers.evaluation import tables
+    from scorers.evaluation.kinds import EVALUATIONS
+
+    table = tables.joined([EVALUATIONS[kind].read(source, reading) for source in sources])
+    return tables.of_split(table, split)
+
+
+def _this_command() -> str:
+    """For the model card, which may be shared: with no folder's name, address or secret."""
+    shown, words = ["feedscore"], iter(sys.argv[1:])
+    for word in words:
+        if word.startswith(("--kafka", "--models")):
+            if "=" not in word:
+                next(words)
+        else:
+            option, equals, value = word.rpartition("=")
+            shown.append(option + equals + (Path(value).name if Path(value).exists() else value))
+    return shlex.join(shown)

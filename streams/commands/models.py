@@ -1,0 +1,110 @@
+"""`feedscore models`: look after the bundles in the model store."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from model_store.bundle import Bundle, read_manifest
+from model_store.card import model_card
+from model_store.errors import BundleError, FeedscoreError
+from scorers import Kind
+from streams.commands.options import MODEL, RUNNING, AsJson, with_settings
+from streams.commands.output import write, write_json, write_table
+from streams.settings import Settings
+
+log = logging.getLogger("feedscore")
+app = Typer(help="List, show, verify, import, promote and roll back models.", no_args_is_help=True)
+
+Model = Annotated[str, Argument(help=MODEL)]
+Name = Annotated[str, Option(help="The name that workers are set to serve.")]
+
+
+@app.command("list", epilog="Example: feedscore models list")
+@with_settings("models")
+def list_(settings: Settings, json: AsJson = False) -> None:
+    """Every version, and the names that stand for it now."""
+    store, rows = settings.model_store, []
+    for kind in Kind:
+        current = {name: store.history(kind, name)[-1] for name in store.names(kind)}
+        for folder in store.versions(kind):
+            model = f"{folder.parent.name}@{folder.name}"
+            try:
+                architecture = read_manifest(folder).architecture
+            except BundleError:
+                architecture = "unreadable"
+            names = [name for name, entry in current.items() if entry == model]
+            megabytes = round(sum(file.stat().st_size for file in folder.iterdir()) / 1e6, 1)
+            about = {"architecture": architecture, "megabytes": megabytes}
+            rows.append({"kind": kind.value, "model": model, **about, "current_for": names})
+    if json:
+        write_json(rows)
+    else:
+        cells = [(row | {"current_for": ", ".join(row["current_for"])}).values() for row in rows]  # type: ignore[arg-type]
+        write_table("Models", ["kind", "model", "architecture", "MB", "current for"], cells)
+
+
+@app.command(epilog="Example: feedscore models show reviews default")
+@with_settings("models")
+def show(settings: Settings, kind: Kind, model: Model = "default", json: AsJson = False) -> None:
+    """Print a model's card, or with --json its manifest."""
+    manifest = settings.model_store.find(kind, model).manifest
+    if json:
+        write_json(manifest.model_dump(exclude={"references"}) | {"version": manifest.version})
+    else:
+        write(model_card(manifest).encode())
+
+
+@app.command(epilog="Example: feedscore models verify posts mine")
+@with_settings(*RUNNING)
+def verify(
+    settings: Settings,
+    kind: Annotated[Kind | None, Argument(help="Leave out for every model.")] = None,
+    model: Annotated[str | None, Argument(help=MODEL)] = None,
+) -> None:
+    """Check each file's hash, and that this device reproduces the reference outputs."""
+    faults = 0
+    for each in [kind] if kind else Kind:
+        stored = [f"{path.parent.name}@{path.name}" for path in settings.model_store.versions(each)]
+        for name in [model] if model else dict.fromkeys(stored):
+            try:
+                verdict = f"ok on {settings.scorer(each, name).device}"
+            except FeedscoreError as error:
+                verdict, faults = f"FAILED: {error}", faults + 1
+            write(f"{each} {name}: {verdict}\n".encode())
+    if faults:
+        raise FeedscoreError(f"{faults} of the models cannot be served")
+
+
+@app.command("import", epilog="Example: feedscore models import downloads/mine")
+@with_settings(*RUNNING)
+def import_(settings: Settings, folder: Annotated[Path, Argument(help="A bundle.")]) -> None:
+    """Verify a bundle and copy it into the store. Nothing that is served changes."""
+    store, bundle = settings.model_store, Bundle.open(folder)
+    manifest = bundle.manifest
+    settings.scorer(manifest.kind, str(folder.resolve()))  # type: ignore[arg-type]
+    is_new_name = not store.history(manifest.kind, manifest.name)
+    store.publish(bundle) if is_new_name else store.add(bundle)
+    write(f"{manifest.name}@{manifest.version}\n".encode())
+
+
+@app.command(epilog="Example: feedscore models promote posts candidate")
+@with_settings(*RUNNING)
+def promote(settings: Settings, kind: Kind, model: Model, name: Name = "default") -> None:
+    """Verify a model, and make a name stand for it. Running workers then switch to it."""
+    bundle = settings.model_store.find(kind, model)
+    settings.scorer(kind, str(bundle.folder.resolve()))
+    _report(name, settings.model_store.promote(bundle, name))
+
+
+@app.command(epilog="Example: feedscore models rollback posts")
+@with_settings("models")
+def rollback(settings: Settings, kind: Kind, name: Name = "default") -> None:
+    """Undo a name's last promotion."""
+    _report(name, settings.model_store.roll_back(kind, name))
+
+
+def _report(name: str, bundle: Bundle) -> None:
+    manifest = bundle.manifest
+    log.info("%s model %s is now %s@%s", manifest.kind, name, manifest.name, manifest.version)

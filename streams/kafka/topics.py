@@ -1,0 +1,72 @@
+"""Create the topics, check that they exist, and learn their limits."""
+
+from collections.abc import Collection
+
+from aiokafka import TopicPartition
+from aiokafka.admin import NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import TopicAlreadyExistsError, for_code
+
+from streams.errors import ServiceError
+from streams.kafka.connection import open_admin, open_consumer
+from streams.settings import Settings
+
+LIMIT = "max.message.bytes"
+SMALLEST_LIMIT = 16_384
+"""Room for any rejection."""
+
+
+async def create(
+    settings: Settings, names: Collection[str], partitions: int, replication: int | None = None
+) -> list[str]:
+    """Returns those that were new. Topics that exist stay as they are."""
+    async with open_admin(settings) as admin:
+        missing = sorted(set(names) - set(await admin.list_topics()))
+        if not missing:
+            return []
+        copies = replication or min(len((await admin.describe_cluster())["brokers"]), 3)
+        response = await admin.create_topics([NewTopic(n, partitions, copies) for n in missing])
+    for name, code, *detail in response.topic_errors:
+        if code not in (0, TopicAlreadyExistsError.errno):
+            reason = detail[0] if detail else for_code(code).__name__
+            raise ServiceError(f"cannot create the topic {name}: {reason}")
+    created = [name for name, code, *_ in response.topic_errors if code == 0]
+    # A new partition has no leader for a moment; this returns once each has one.
+    async with open_consumer(settings) as consumer:
+        await consumer.end_offsets(
+            [TopicPartition(t, n) for t in created for n in range(partitions)]
+        )
+    return created
+
+
+async def require(settings: Settings, names: Collection[str]) -> dict[str, int]:
+    """Returns each one's number of partitions."""
+    async with open_admin(settings) as admin:
+        if missing := sorted(set(names) - set(await admin.list_topics())):
+            raise ServiceError(
+                f"Kafka at {settings.kafka} has no topic {', '.join(missing)}: "
+                "check the name, or run `feedscore topics create`"
+            )
+        return {
+            each["topic"]: len(each["partitions"])
+            for each in await admin.describe_topics(list(names))
+        }
+
+
+async def message_limit(settings: Settings, names: Collection[str]) -> int:
+    """The most that all of the topics accept, as far as this user may read their configuration."""
+    resources = [ConfigResource(ConfigResourceType.TOPIC, name, {LIMIT: None}) for name in names]
+    async with open_admin(settings) as admin:
+        responses = await admin.describe_configs(resources)
+    limits = {
+        name: int(entries[0][1])
+        for response in responses
+        for *_, name, entries in response.resources
+        if entries
+    }
+    for name, limit in limits.items():
+        if limit < SMALLEST_LIMIT:
+            raise ServiceError(
+                f"{LIMIT} of {name} is {limit}: raise it to {SMALLEST_LIMIT} or more"
+            )
+    return min([settings.max_message_bytes, *limits.values()])

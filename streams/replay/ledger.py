@@ -1,0 +1,126 @@
+"""A few numbers for each record of a replay, and which records are the latest for their id."""
+
+import heapq
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from scorers.evaluation.pages import Row
+from scorers.events import Deletion, Outcome, Rejection, Scored, epoch_seconds
+
+SCORED, REJECTED, DELETED, SUPERSEDED = range(4)
+STATES = ["scored", "rejected", "deleted", "superseded"]
+NO_REVISION = -1
+KEPT_DISAGREEMENTS = 500
+"""More than are shown, since some will turn out to be superseded."""
+
+ENTRY = np.dtype(
+    [
+        ("id", np.int64),
+        ("revision", np.int64),
+        ("time", np.float64),
+        ("scores", np.float32, 2),
+        ("group", np.int32),
+        ("masks", np.uint16, 2),
+        ("state", np.uint8),
+    ]
+)
+"""`id` is a hash, and `masks` counts the sentences that the second model gains and loses."""
+
+
+class Ledger:
+    def __init__(self, score_field: str, group_field: str) -> None:
+        self._score_field, self._group_field = score_field, group_field
+        self._entries = bytearray()
+        self._disagreements: list[tuple[float, int, Row]] = []
+        self.groups: dict[str, int] = {}
+        self.causes: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._entries) // ENTRY.itemsize
+
+    def add(self, outcomes: Sequence[list[Outcome]], times: Sequence[float]) -> None:
+        """`outcomes` has a list for each model. `times` stands in for a missing `created_at`."""
+        rows = list(map(self._entry, outcomes[0], outcomes[-1], times))
+        entries = np.array(rows, ENTRY)
+        gaps = np.abs(np.diff(entries["scores"])[:, 0])
+        bar = self._disagreements[0][0] if len(self._disagreements) >= KEPT_DISAGREEMENTS else 0
+        for at in np.flatnonzero(gaps > bar).tolist():
+            found = float(gaps[at]), len(self) + at, self._shown(outcomes[0][at], outcomes[-1][at])
+            full = len(self._disagreements) >= KEPT_DISAGREEMENTS
+            (heapq.heappushpop if full else heapq.heappush)(self._disagreements, found)
+        self._entries += entries.tobytes()
+
+    def _entry(self, first: Outcome, second: Outcome, time: float) -> tuple[Any, ...]:
+        if isinstance(first, dict) and isinstance(second, dict):
+            created, revision = first.get("created_at"), first.get("revision")
+            name = first.get(self._group_field)
+            return (
+                hash(str(first["id"])),
+                NO_REVISION if revision is None else revision,
+                time if created is None else epoch_seconds(created),
+                (first[self._score_field], second[self._score_field]),
+                self.groups.setdefault("" if name is None else str(name), len(self.groups)),
+                _masks_gained_and_lost(first, second) if "sentences" in first else (0, 0),
+                SCORED,
+            )
+        # What either model rejects is out of the comparison.
+        unscored: Deletion | Rejection = second if isinstance(first, dict) else first  # type: ignore[assignment]
+        if isinstance(unscored, Rejection):
+            self.causes[unscored.reason] = self.causes.get(unscored.reason, 0) + 1
+        # Rejections with no id share this one, which is harmless: none of them was scored.
+        id_ = 0 if unscored.id is None else hash(str(unscored.id))
+        revision = NO_REVISION if unscored.revision is None else unscored.revision
+        state = DELETED if isinstance(unscored, Deletion) else REJECTED
+        return id_, revision, time, (0, 0), 0, (0, 0), state
+
+    def _shown(self, first: Any, second: Any) -> Row:
+        """A review's text stays out of the report, since it may be a spoiler."""
+        about = {name: first.get(name) for name in ("id", self._group_field)}
+        title = {"title": first["title"]} if "title" in first else {}
+        return (
+            about
+            | title
+            | {"model": first[self._score_field], "against": second[self._score_field]}
+        )
+
+    def settle(self) -> np.ndarray:
+        """The entries, with each scored one that is not its id's latest marked as superseded."""
+        entries = np.frombuffer(self._entries, ENTRY)
+        order = np.argsort(entries["id"], kind="stable")
+        ids = entries["id"][order]
+        repeats = ids[1:] == ids[:-1]
+        contested = np.append(repeats, False) | np.append(False, repeats)
+        for _, rows in groupby(order[contested[: len(order)]], entries["id"].__getitem__):
+            _supersede(entries["revision"], entries["state"], list(rows))
+        return entries
+
+    def disagreements(self, entries: np.ndarray, most: int) -> list[Row]:
+        ranked = heapq.nlargest(KEPT_DISAGREEMENTS, self._disagreements)
+        return [row for _, at, row in ranked if entries["state"][at] == SCORED][:most]
+
+
+def _supersede(revisions: np.ndarray, states: np.ndarray, rows: list[int]) -> None:
+    """One id's records, in order, by the rule that write.lua applies in Redis."""
+    latest, revision = rows[0], revisions[rows[0]]
+    for row in rows[1:]:
+        if revisions[row] != NO_REVISION and revision != NO_REVISION:
+            undeletes = states[latest] == DELETED and states[row] != DELETED
+            if revisions[row] < revision or (revisions[row] == revision and undeletes):
+                continue
+        latest = row
+        if revisions[row] != NO_REVISION or states[row] == SCORED:
+            revision = revisions[row]
+    for row in rows:
+        if row != latest and states[row] == SCORED:
+            states[row] = SUPERSEDED
+
+
+def _masks_gained_and_lost(first: Scored, second: Scored) -> tuple[int, int]:
+    one, other = (
+        {(part["start"], part["end"]) for part in event["sentences"] if part["masked"]}
+        for event in (first, second)
+    )
+    return min(len(other - one), 65_535), min(len(one - other), 65_535)

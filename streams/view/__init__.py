@@ -1,0 +1,1 @@
+"""Redis, as a view of the output topics: the latest event for each id, and the feeds."""
