@@ -2,10 +2,18 @@
 
 import time
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import orjson
-from confluent_kafka import Consumer, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+)
 
 PATIENCE_SECONDS = 120
 """How long the outputs may stand still."""
@@ -13,22 +21,36 @@ PATIENCE_SECONDS = 120
 
 class Client:
     def __init__(self, kafka: str) -> None:
-        self.kafka = kafka
+        self._options = {"bootstrap.servers": kafka, "log_level": 0}
         self._reader = self._consumer("client")
+
+    def create(self, topic: str, partitions: int, **config: object) -> None:
+        self.admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].result()
+
+    def configure(self, topic: str, name: str, value: object) -> None:
+        entry = ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", topic, incremental_configs=[entry])
+        self.admin.incremental_alter_configs([resource])[resource].result()
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        return AdminClient(self._options)
 
     def _consumer(self, group: str) -> Consumer:
         return Consumer(
-            {
-                "bootstrap.servers": self.kafka,
+            self._options
+            | {
                 "group.id": group,
                 "enable.auto.commit": False,
                 "fetch.wait.max.ms": 20,
                 "fetch.queue.backoff.ms": 10,
+                "enable.partition.eof": True,
+                "auto.offset.reset": "earliest",
             }
         )
 
     def producer(self, **options: Any) -> Producer:
-        defaults = {"bootstrap.servers": self.kafka, "queue.buffering.max.messages": 2_000_000}
+        defaults = self._options | {"queue.buffering.max.messages": 2_000_000}
         return Producer(defaults | {"enable.idempotence": True} | options)
 
     def send(self, topic: str, events: Iterable[dict[str, Any]], **options: Any) -> None:
@@ -85,16 +107,23 @@ class Client:
 
     def read(self, starts: list[TopicPartition]) -> list[Message]:
         """Everything from `starts` to the present ends."""
-        wanted = self.count(*{at.topic for at in starts}) - sum(at.offset for at in starts)
         consumer, messages = self._consumer("client"), []
         consumer.assign(starts)
+        unfinished = {(at.topic, at.partition) for at in starts}
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while len(messages) < wanted:
-            messages += consumer.consume(min(wanted - len(messages), 10_000), 1.0)
+        while unfinished:
+            for message in consumer.consume(10_000, 0.02):
+                if not message.error():
+                    messages.append(message)
+                elif message.error().code() == KafkaError._PARTITION_EOF:
+                    unfinished.discard((message.topic(), message.partition()))
             if time.monotonic() > deadline:
-                raise TimeoutError(f"read {len(messages)} of {wanted} records")
+                raise TimeoutError(f"cannot read to the end of {unfinished}")
         consumer.close()
         return messages
+
+    def read_all(self, *topics: str) -> list[Message]:
+        return self.read([TopicPartition(at.topic, at.partition, 0) for at in self.ends(*topics)])
 
     def close(self) -> None:
         self._reader.close()

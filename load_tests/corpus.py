@@ -9,16 +9,15 @@ from typing import Any
 
 import orjson
 
-from scorers.files import open_binary, read_batches
+from scorers.files import read_batches
 from streams.demo import SAMPLES
 
 Event = dict[str, Any]
 
 
 def read(path: Path, column: str) -> list[Event]:
-    with open_binary(path) as file:
-        lines = chain.from_iterable(read_batches(file, path, [column], 1_000_000))
-        return [orjson.loads(line) for line in lines]
+    lines = chain.from_iterable(read_batches(path, [(column,)], 1_000_000))
+    return [orjson.loads(line) for line in lines]
 
 
 def posts(data: Path | None, size: int) -> list[Event]:

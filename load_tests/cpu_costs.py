@@ -9,13 +9,12 @@ from dataclasses import dataclass
 
 import orjson
 import psutil
-import redis
 from rich.console import Console
 from rich.progress import track
 
 from load_tests import corpus
 from load_tests.client import Client
-from load_tests.launch import WORKER, contender, launch
+from load_tests.launch import WORKER, contender, launch, start_afresh
 from load_tests.parity import TOLERANCE
 from streams.local.services import Services
 
@@ -53,10 +52,8 @@ def run_once(services: Services, contender: Contender, events: list[corpus.Event
     warm_up = max(int(len(events) * WARM_UP_SHARE), 1)
     group, output = uuid.uuid4().hex, f"{contender.kind}.scored"
     settings = {"group": group, "device": "cpu", "threads": 1}
-    with redis.Redis.from_url(services.redis) as store:
-        store.flushall()
     with closing(Client(services.kafka)) as client:
-        client.skip_to_end(group, "posts", "reviews")
+        start_afresh(services, client, group)
         starts, before = client.ends(output), client.count(output)
         with launch(services, contender.command, contender.name, **settings) as worker:
             client.send(contender.kind, events[:warm_up])

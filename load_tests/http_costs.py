@@ -13,7 +13,7 @@ import redis
 
 from load_tests import corpus
 from load_tests.client import Client
-from load_tests.launch import WORKER, contender, launch
+from load_tests.launch import WORKER, contender, launch, start_afresh
 from streams.local.processes import LOOPBACK, claim_port
 from streams.local.services import Services
 
@@ -46,7 +46,7 @@ def measure(services: Services, posts: list[corpus.Event]) -> dict[str, float]:
     posts = posts[:20_000]
     group, port, empty_port = uuid.uuid4().hex, claim_port(), claim_port()
     with closing(Client(services.kafka)) as client, redis.Redis.from_url(services.redis) as store:
-        client.skip_to_end(group, "posts", "reviews")
+        start_afresh(services, client, group)
         before = client.count("posts.scored")
         with (
             launch(services, WORKER, "worker", group=group, http_port=port) as worker,

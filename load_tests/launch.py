@@ -4,16 +4,24 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import redis
+
+from load_tests.client import Client
 from streams.local.processes import Child
 from streams.local.services import Services
+from streams.settings import Settings
 
 ROOT = Path(__file__).parent.parent
 FEEDSCORE = [sys.executable, "-m", "streams.cli"]
 WORKER = [*FEEDSCORE, "worker"]
 
 
+def module(name: str) -> list[str]:
+    return [sys.executable, "-m", f"load_tests.{name}"]
+
+
 def contender(name: str) -> list[str]:
-    return [sys.executable, "-m", f"load_tests.contenders.{name}"]
+    return module(f"contenders.{name}")
 
 
 def launch(services: Services, command: Sequence[str], name: str, **settings: object) -> Child:
@@ -23,3 +31,19 @@ def launch(services: Services, command: Sequence[str], name: str, **settings: ob
     child = Child(name, command, services.folder, services.environment | defaults | variables)
     child.wait_for_log("INFO ready")
     return child
+
+
+def start_afresh(services: Services, client: Client, group: str) -> None:
+    """So that a worker in this group meets nothing from before."""
+    client.skip_to_end(group, "posts", "reviews")
+    empty_redis(services, client)
+
+
+def empty_redis(services: Services, client: Client) -> None:
+    """And tell it that it has every output so far, or a worker would fill it again."""
+    ends = {f"{at.topic}:{at.partition}": at.offset for at in client.ends(*Settings().outputs)}
+    with redis.Redis.from_url(services.redis) as store:
+        together = store.pipeline().flushall()
+        for noun in "post", "review":
+            together.hset(f"feedscore:written:{noun}", mapping=ends)
+        together.execute()

@@ -17,9 +17,10 @@ from load_tests.client import Client
 from load_tests.launch import FEEDSCORE, WORKER, launch
 from streams.local.processes import Child
 from streams.local.services import Services, local_services
-from streams.settings import REJECTED_TOPIC, Settings
+from streams.settings import Settings
 
 TOLERANCE = 0.001
+REJECTED_TOPIC = "feedscore.rejected"
 
 
 def distance(one: Any, other: Any) -> float:

@@ -52,7 +52,7 @@ def read_batches(path: Path | None, columns: Columns, batch_bytes: int) -> Itera
             show = stack.enter_context(progress_bar(f"reading {name}", size)) if size else None
             for batch in _by_format(file, str(name).lower(), columns, batch_bytes):
                 yield batch
-                if show:
+                if show and not file.closed:
                     show(file.tell())
     except UnicodeDecodeError as error:
         raise DataError(f"{name} is not UTF-8: save it as UTF-8") from error

@@ -60,7 +60,7 @@ class Outbox:
     def _add_all(
         self, partition: int, records: Sequence[Record], events: list[Scored], sources: list[Source]
     ) -> bool:
-        """The usual case, a column at a time: every record is scored, and none is near the limit."""
+        """The usual case, a column at a time: all are scored, and none is near the limit."""
         for event, source in zip(events, sources, strict=True):
             event["source"] = source
         values, headers = dump_each(events), list(map(attrgetter("headers"), records))

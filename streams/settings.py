@@ -72,6 +72,8 @@ class Settings(BaseSettings):
     http_port: int | None = Field(None, ge=0, le=65535, description="6066, or any free port.")
     http_token: SecretStr | None = Field(None, description="What HTTP clients must present.")
     wedged_seconds: float = Field(120, gt=0, description="Scoring for so long fails the probes.")
+    # Kubernetes kills 30 s after SIGTERM.
+    drain_seconds: float = Field(25, gt=0, description="The most that stopping may take.")
 
     @classmethod
     def read(cls, **flags: Any) -> "Settings":

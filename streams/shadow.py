@@ -1,4 +1,4 @@
-"""Score a sample of live events with a candidate, in a process that live scoring never waits for."""
+"""Score a sample of live events with a candidate, in a process that nothing live waits for."""
 
 import asyncio
 import logging

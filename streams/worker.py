@@ -26,9 +26,6 @@ from streams.view.writer import Writer
 
 log = logging.getLogger("feedscore")
 
-DRAIN_SECONDS = 25
-"""Kubernetes kills 30 s after SIGTERM."""
-
 Loader = Callable[[Settings, Kind], Pipeline]
 
 
@@ -45,7 +42,7 @@ async def _serve(settings: Settings, load: Loader) -> None:
     stop = asyncio.Event()
     for number in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    vital = [_or_abort(_enforce_deadline(stop))]
+    vital = [_or_abort(_enforce_deadline(stop, settings.drain_seconds))]
 
     health = Health(settings)
     async with serving(health):
@@ -105,10 +102,10 @@ def _faust_app(settings: Settings, pipelines: list[Pipeline], publisher: Publish
     return app
 
 
-async def _enforce_deadline(stop: asyncio.Event) -> None:
+async def _enforce_deadline(stop: asyncio.Event, seconds: float) -> None:
     await stop.wait()
-    await asyncio.sleep(DRAIN_SECONDS)
-    raise FeedscoreError(f"could not finish within {DRAIN_SECONDS} s; is Kafka down?")
+    await asyncio.sleep(seconds)
+    raise FeedscoreError(f"could not finish within {seconds:g} s; is Kafka down?")
 
 
 def _or_abort(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -6,7 +6,7 @@ from hypothesis import settings
 
 import scorers
 from load_tests.launch import FEEDSCORE
-from model_store.bundle import BUNDLED_STORE
+from model_store.store import BUNDLED
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,12 +23,12 @@ def _no_user_settings(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def posts():
-    return scorers.load("posts", device="cpu", store=BUNDLED_STORE)
+    return scorers.load("posts", device="cpu", store=BUNDLED)
 
 
 @pytest.fixture(scope="session")
 def reviews():
-    return scorers.load("reviews", device="cpu", store=BUNDLED_STORE)
+    return scorers.load("reviews", device="cpu", store=BUNDLED)
 
 
 @pytest.fixture(scope="session")

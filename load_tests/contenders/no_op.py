@@ -1,7 +1,11 @@
 """feedscore's worker with a scorer that only parses, and no Redis: its transport alone."""
 
+import asyncio
+from types import SimpleNamespace
+
 import orjson
 
+from scorers import Kind
 from scorers.posts import PostScorer
 from streams import worker
 from streams.cli import prepare_process
@@ -12,16 +16,29 @@ from streams.settings import Settings
 class NoOpScorer:
     batch_bytes = PostScorer.batch_bytes
     score_field = "created_at"
+    device = "none"
+
+    def __init__(self, settings: Settings, kind: Kind) -> None:
+        manifest = settings.model_store.find(kind, settings.model(kind)).manifest
+        self.identity = {"name": manifest.name, "version": manifest.version}
 
     def score_json(self, values: list[bytes]) -> list[dict]:
         return list(map(orjson.loads, values))
 
 
-class NoStore:
-    async def write(self, *_: object) -> None:
-        pass
+async def nothing(*_: object) -> None:
+    pass
+
+
+def load(settings: Settings, kind: Kind) -> Pipeline:
+    no_redis = SimpleNamespace(
+        cache=None, available=True, prepare=lambda _: None, write_fresh=nothing, close=nothing
+    )
+    pipeline = Pipeline(kind, NoOpScorer(settings, kind), no_redis, settings)
+    pipeline.refiller.run = lambda *_: asyncio.Event().wait()
+    return pipeline
 
 
 if __name__ == "__main__":
     prepare_process()
-    worker.run(Settings(), lambda settings, kind: Pipeline(kind, NoOpScorer(), NoStore(), settings))
+    worker.run(Settings(), load)

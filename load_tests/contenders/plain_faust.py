@@ -17,7 +17,7 @@ import redis.asyncio
 import uvloop
 from tokenizers import Encoding, Tokenizer
 
-from model_store import bundle
+from model_store.manifest import TOKENIZER
 from streams.cli import prepare_process
 from streams.settings import Settings
 
@@ -26,10 +26,10 @@ ROWS_PER_RUN = 128
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 asyncio.set_event_loop(uvloop.new_event_loop())
 settings = Settings()
-model = bundle.find("posts", "default")
+model = settings.model_store.find("posts", "default")
 manifest = model.manifest
-communities = {name: number for number, name in enumerate(manifest.communities, 1)}
-tokenizer = Tokenizer.from_file(str(model.folder / bundle.TOKENIZER))
+communities = {name: number for number, name in enumerate(manifest.known["community"], 1)}
+tokenizer = Tokenizer.from_file(str(model.folder / TOKENIZER))
 tokenizer.enable_truncation(manifest.window)
 options = ort.SessionOptions()
 options.intra_op_num_threads = 1
@@ -85,7 +85,7 @@ def score(batch: list[Post]) -> list[dict]:
         tokens = np.array([ids[row] + [0] * (width - len(ids[row])) for row in rows])
         known = [communities.get(batch[row].community.casefold(), 0) for row in rows]
         logits, attention = session.run(None, {"tokens": tokens, "community": np.array(known)})
-        shifted = manifest.calibration.slope * logits + manifest.calibration.intercept
+        shifted = manifest.calibration.slope * logits[:, 0] + manifest.calibration.intercept
         popularities = (1 / (1 + np.exp(-shifted))).tolist()
         for row, community, popularity, weights in zip(
             rows, known, popularities, attention.tolist(), strict=True

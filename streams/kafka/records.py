@@ -1,4 +1,4 @@
-"""aiokafka's records as they are decoded. Copying them into `ConsumerRecord`s is most of its cost."""
+"""aiokafka's records as decoded. Copying them into `ConsumerRecord`s is most of its cost."""
 
 from collections import OrderedDict
 from typing import Any, Protocol

@@ -27,11 +27,13 @@ log.dirs={name}
 auto.create.topics.enable=true
 group.initial.rebalance.delay.ms=0
 min.insync.replicas={majority}
+default.replication.factor={nodes}
 offsets.topic.num.partitions=1
 offsets.topic.replication.factor={nodes}
 transaction.state.log.num.partitions=1
 transaction.state.log.replication.factor={nodes}
 transaction.state.log.min.isr={majority}
+log.cleaner.backoff.ms=1000
 log.cleaner.dedupe.buffer.size=16777216
 """
 JAVA_OPTIONS = [

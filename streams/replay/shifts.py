@@ -1,4 +1,4 @@
-"""What a replay shows with no labels: how scores are spread, how they drift, and how models differ."""
+"""What a replay shows with no labels: how scores are spread and drift, and how models differ."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime

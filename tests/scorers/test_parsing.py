@@ -13,7 +13,7 @@ def test_a_reddit_submission():
     assert parser.parse(orjson.dumps(submission)) == expected
     assert parser.parse(orjson.dumps(expected)) == expected
     assert parser.parse(b'{"id":1,"title":"Hi"}').cause == "subreddit: Field required"
-    assert parser.columns == ["id", "subreddit", "title"]
+    assert parser.columns == [("subreddit", "community"), ("id", "id"), ("title", "title")]
 
 
 def test_a_goodreads_export_with_a_nested_field():

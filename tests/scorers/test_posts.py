@@ -89,9 +89,9 @@ def test_python_values_are_taken_or_named(posts):
 
 
 def test_a_record_that_breaks_the_model_is_rejected_alone(posts, monkeypatch):
-    predict = posts.model.predict
+    read = posts.model.read
     monkeypatch.setattr(
-        posts.model, "predict", lambda texts, c: 1 / 0 if "poison" in texts else predict(texts, c)
+        posts.model, "read", lambda texts, sides: 1 / 0 if "poison" in texts else read(texts, sides)
     )
     values = [b'{"id":%d,"community":"a","title":"%s"}' % (n, b"fine") for n in range(9)]
     values[5] = values[5].replace(b"fine", b"poison")

@@ -140,6 +140,6 @@ def test_the_cache_gives_the_same_event_and_holds_no_text(reviews, monkeypatch):
     cache = DictCache()
     cached = ReviewScorer(reviews.model, {}, reviews.policy, cache)
     first = score(cached, f"{CLEAN} {SPOILER}")
-    monkeypatch.delattr(type(reviews.model), "predict")
+    monkeypatch.delattr(type(reviews.model), "read")
     assert comparable(score(cached, f"{CLEAN} {SPOILER}")) == comparable(first)
     assert "killer" not in repr(cache)

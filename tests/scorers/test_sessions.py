@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from model_store import bundle
+from model_store.store import BUNDLED, ModelStore
 from scorers import sessions
 from scorers.batching import Budget
 from scorers.errors import DeviceError
@@ -17,7 +17,7 @@ without_gpu_build = pytest.mark.skipif(
 
 @pytest.fixture(params=["posts", "reviews"])
 def found(request):
-    return bundle.find(request.param, "default", bundle.BUNDLED_STORE)
+    return ModelStore(BUNDLED).find(request.param, "default")
 
 
 class FewShapes(FixedShapeSession):
@@ -31,16 +31,16 @@ def test_the_cuda_graph_and_its_bound_buffers_agree_with_fp32_on_the_cpu(found):
     for rows, width in (1, 3), (9, 16), (21, 17), (3, 128), (2, 5):
         tokens = random.integers(2000, 9000, (rows, width))
         tokens[0, 2:] = 0
-        community = random.integers(0, 3, rows)
-        for got, expected in zip(
-            fixed.run(tokens, community), portable.run(tokens, community), strict=True
-        ):
+        feed = {"tokens": tokens} | {
+            name: random.integers(0, 3, rows) for name in fixed.side_fields
+        }
+        for got, expected in zip(fixed.run(feed), portable.run(feed), strict=True):
             np.testing.assert_allclose(got, expected, atol=0.05)
 
 
 def test_a_session_that_misses_a_reference_never_serves(found):
     first, *rest = found.manifest.references
-    wrong = [first.model_copy(update={"logit": first.logit + 1}), *rest]
+    wrong = [first.model_copy(update={"features": [first.features[0] + 5]}), *rest]
     manifest = found.manifest.model_copy(update={"references": wrong})
     with pytest.raises(DeviceError, match=r"cpu computes the .* model wrongly"):
         open_session(dataclasses.replace(found, manifest=manifest), "cpu")

@@ -6,12 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from model_store import bundle
+from model_store.manifest import TOKENIZER
+from model_store.store import BUNDLED, ModelStore
 from scorers.attention import top_words
-from scorers.tokens import WordTokenizer
+from scorers.subwords import ID_SHIFT, SubwordTokenizer
+from scorers.wordpiece import WordPieceTokenizer
 
-PATH = bundle.find("posts", "default", bundle.BUNDLED_STORE).folder / bundle.TOKENIZER
-ours, theirs = WordTokenizer(PATH), Tokenizer.from_file(str(PATH))
+PATH = ModelStore(BUNDLED).find("posts", "default").folder / TOKENIZER
+ours, theirs = WordPieceTokenizer(PATH), Tokenizer.from_file(str(PATH))
 
 
 def long_settled(character):
@@ -66,6 +68,14 @@ def test_a_text_is_the_same_alone_and_among_others(batch):
 )
 def test_words_are_whole(text, expected):
     assert words(text) == expected
+
+
+def test_the_general_tokenizer_finds_the_same_words():
+    batch = ["Don't x-ray it, 'please'!", "", "İstanbul  has zyzzyvas ."]
+    general, fast = SubwordTokenizer(PATH).encode(batch), ours.encode(batch)
+    assert np.array_equal(general.ids, fast.ids + ID_SHIFT)
+    for field in "bounds", "word_of_token", "word_bounds", "word_starts", "word_ends":
+        assert np.array_equal(getattr(general, field), getattr(fast, field)), field
 
 
 def test_spacing_does_not_reach_the_model():

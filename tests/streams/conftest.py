@@ -9,12 +9,12 @@ import pytest
 import redis
 
 from load_tests.client import Client
-from load_tests.launch import WORKER, launch
+from load_tests.launch import WORKER, empty_redis, launch, start_afresh
 from streams.demo import http_address
 from streams.local.services import local_services
-from streams.settings import REJECTED_TOPIC, Settings
+from streams.settings import Settings
 
-OUTPUTS = ["posts.scored", "reviews.scored", REJECTED_TOPIC]
+OUTPUTS = ["posts.scored", "reviews.scored", "feedscore.rejected"]
 
 
 @pytest.fixture(scope="session")
@@ -30,10 +30,9 @@ class Stack:
         self.services, self._cleanup = services, cleanup
         self.client = cleanup.enter_context(closing(Client(services.kafka)))
         self.redis = cleanup.enter_context(redis.Redis.from_url(services.redis))
-        self.redis.flushall()
         self.group = uuid.uuid4().hex
         self.workers = []
-        self.client.skip_to_end(self.group, "posts", "reviews")
+        start_afresh(services, self.client, self.group)
         self.forget_outputs()
 
     def forget_outputs(self):
@@ -68,6 +67,17 @@ class Stack:
     def wait_for(self, count):
         before = sum(start.offset for start in self._starts)
         self.client.wait_for(before + count, OUTPUTS, self.workers[-1].check)
+        self.workers[-1].wait_until(self._redis_has_caught_up)
+
+    def _redis_has_caught_up(self):
+        written = [self.redis.hgetall(f"feedscore:written:{noun}") for noun in ("post", "review")]
+        starts = {(at.topic, at.partition): at.offset for at in self._starts}
+        return all(
+            max(int(each.get(f"{end.topic}:{end.partition}".encode(), 0)) for each in written)
+            >= end.offset
+            for end in self.client.ends(*OUTPUTS)
+            if end.offset > starts[end.topic, end.partition]
+        )
 
     def messages(self, count=0):
         """Every output so far, once there are `count` of them."""
@@ -106,6 +116,6 @@ def live(services, _shared):
     if _shared.stack is None:
         _shared.stack = Stack(services, _shared.cleanup)
         _shared.stack.start_worker()
-    _shared.stack.redis.flushall()
+    empty_redis(services, _shared.stack.client)
     _shared.stack.forget_outputs()
     return _shared.stack

@@ -159,7 +159,7 @@ def wait_then_load(*arguments):
         time.sleep(0.05)
     load(*arguments)
 Model.__init__ = wait_then_load
-Model.predict = lambda *_: time.sleep(600)
+Model.read = lambda *_: time.sleep(600)
 cli.main()
 """
 

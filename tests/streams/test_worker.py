@@ -104,7 +104,7 @@ def test_repeated_review_text_comes_from_the_cache(live):
     live.client.send("reviews", [{"id": 1, "text": "A fine book."}])
     live.wait_for(1)
     [key] = live.redis.keys("feedscore:cache:review:*")
-    live.redis.set(key, b"[[0, 12, [0.987, null, []]]]")
+    live.redis.set(key, b"[[0, 12, 0.987, null, []]]")
     live.client.send("reviews", [{"id": 2, "text": "A fine book."}])
     live.wait_for(2)
     assert live.entry("review:2")["spoiler"] == 0.987

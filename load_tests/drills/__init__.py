@@ -1,0 +1,1 @@
+"""Send numbered events, inject a fault, and audit what came out."""

@@ -1,0 +1,48 @@
+"""python -m load_tests.drills [DRILL...] [--quick]"""
+
+import dataclasses
+import time
+import traceback
+from typing import Annotated
+
+import orjson
+import typer
+
+from load_tests.drills.faults import BROKERS, DRILLS
+from load_tests.drills.rig import Rig
+from streams.local.services import local_services
+from streams.settings import Settings
+
+
+def run(name: str, full: bool) -> dict[str, object]:
+    with (
+        local_services(Settings().topics, nodes=BROKERS.get(name, 1)) as services,
+        Rig(services, full) as rig,
+    ):
+        started = time.monotonic()
+        try:
+            audit = DRILLS[name](rig)
+        except Exception:
+            traceback.print_exc()
+            return {"passed": False}
+        seconds = {"seconds": round(time.monotonic() - started)}
+        return {"passed": audit.passed} | dataclasses.asdict(audit) | rig.figures | seconds
+
+
+def main(
+    drills: Annotated[list[str] | None, typer.Argument(help=", ".join(DRILLS))] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="As the tests run them.")] = False,
+) -> None:
+    """Print a line of JSON for each drill. All of them take about 40 minutes."""
+    if unknown := set(drills or ()) - set(DRILLS):
+        raise typer.BadParameter(f"no drill {unknown.pop()}: choose from {', '.join(DRILLS)}")
+    passed = True
+    for name in drills or DRILLS:
+        found = run(name, not quick)
+        passed &= bool(found["passed"])
+        print(orjson.dumps({"drill": name} | found).decode(), flush=True)
+    raise typer.Exit(0 if passed else 1)
+
+
+if __name__ == "__main__":
+    typer.run(main)

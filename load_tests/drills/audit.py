@@ -1,0 +1,100 @@
+"""Hold the output topics and Redis to the input topic."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import orjson
+from confluent_kafka import Message
+
+import scorers
+from load_tests.parity import TOLERANCE
+from model_store.store import BUNDLED
+
+
+@dataclass(frozen=True)
+class Audit:
+    events: int
+    lost: int
+    wrong: int
+    """Outputs with another score than the Python API gives, or with no input."""
+    out_of_order: int
+    stale_in_redis: int
+    rejected: int
+    duplicates: int
+
+    @property
+    def passed(self) -> bool:
+        return not (self.lost or self.wrong or self.out_of_order or self.stale_in_redis)
+
+
+def number(message: Message) -> int:
+    return int(dict(message.headers())["number"])
+
+
+def audit(
+    inputs: list[Message],
+    scored: list[Message],
+    rejected: list[Message],
+    entries: Callable[[list[bytes]], list[bytes | None]],
+) -> Audit:
+    """`entries` gives what Redis holds for some ids."""
+    sent = {number(message): message for message in inputs}
+    times = Counter(map(number, scored + rejected))
+    refused = set(map(number, rejected))
+    latest = {sent[n].key(): sent[n] for n in sorted(sent)}
+    stale = sum(
+        _place(entry) != (None if number(last) in refused else _stored_place(last))
+        for last, entry in zip(latest.values(), entries(list(latest)), strict=True)
+    )
+    return Audit(
+        events=len(sent),
+        lost=len(sent.keys() - times.keys()),
+        wrong=sum(not _is_right(sent.get(number(output)), output) for output in scored),
+        out_of_order=_out_of_order(scored, sent),
+        stale_in_redis=stale,
+        rejected=len(refused),
+        duplicates=times.total() - len(times),
+    )
+
+
+def _place(entry: bytes | None) -> tuple[int, int] | None:
+    source = entry and orjson.loads(entry)["source"]
+    return source and (source["partition"], source["offset"])
+
+
+def _stored_place(sent: Message) -> tuple[int, int] | None:
+    return None if "deleted" in orjson.loads(sent.value()) else (sent.partition(), sent.offset())
+
+
+def _is_right(sent: Message | None, output: Message) -> bool:
+    if sent is None or output.key() != sent.key() or _place(output.value()) != _stored_place(sent):
+        return False
+    if output.value() is None:
+        return True
+    post, event = orjson.loads(sent.value()), orjson.loads(output.value())
+    expected = _popularity(post["community"], post["title"])
+    return event.items() >= post.items() and abs(event["popularity"] - expected) <= TOLERANCE
+
+
+def _out_of_order(scored: list[Message], sent: dict[int, Message]) -> int:
+    """Outputs that first appear after a later one for their key, from the same partition."""
+    seen, highest, late = set(), {}, 0
+    for output in scored:
+        if (n := number(output)) in sent and n not in seen:
+            seen.add(n)
+            key = output.key(), sent[n].partition()
+            late += n < highest.get(key, n)
+            highest[key] = max(n, highest.get(key, n))
+    return late
+
+
+@cache
+def _popularity(community: str, title: str) -> float:
+    return _scorer().score([{"id": 0, "community": community, "title": title}])[0]["popularity"]
+
+
+@cache
+def _scorer():
+    return scorers.load("posts", store=BUNDLED)

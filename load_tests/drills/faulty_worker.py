@@ -1,0 +1,49 @@
+"""A worker with one fault built in: python -m load_tests.drills.faulty_worker FAULT"""
+
+import sys
+import time
+from contextlib import asynccontextmanager
+
+from scorers.model import Model
+from streams import worker
+from streams.cli import prepare_process
+from streams.kafka.chunks import ChunkConsumer
+from streams.settings import Settings
+
+POISON = "poison"
+read, batch = Model.read, ChunkConsumer.batch
+
+
+def stalls() -> None:
+    Model.read = lambda *_: print("stalled", flush=True) or time.sleep(3600)
+
+
+def raises_on_poison() -> None:
+    Model.read = lambda self, texts, sides: 1 / 0 if POISON in texts else read(self, texts, sides)
+
+
+def loses_its_device() -> None:
+    def lose(self: Model, *arguments: object) -> object:
+        self.session.run = lambda *_: 1 / 0
+        return read(self, *arguments)
+
+    Model.read = lose
+
+
+def acknowledges_early() -> None:
+    """What the audit has to catch."""
+
+    @asynccontextmanager
+    async def early(self: ChunkConsumer, topic: str):
+        async with batch(self, topic) as chunks:
+            self._confirmed |= {chunk.tp: chunk.records[-1].offset + 1 for chunk in chunks}
+            yield chunks
+
+    ChunkConsumer.batch = early
+    stalls()
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
+    prepare_process()
+    worker.run(Settings())

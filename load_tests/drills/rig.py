@@ -1,0 +1,123 @@
+"""Topics, a group and Redis keys of their own, with numbered events and workers to harm."""
+
+import signal
+import threading
+import time
+import urllib.error
+import urllib.request
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+import orjson
+import redis
+from confluent_kafka import Producer
+
+from load_tests import corpus
+from load_tests.client import PATIENCE_SECONDS, Client
+from load_tests.drills.audit import Audit, audit
+from load_tests.launch import WORKER, launch, module
+from streams.demo import http_address
+from streams.local.processes import Child
+from streams.local.services import Services
+
+IDS = 2000
+POSTS = corpus.posts(None, 997)
+EVERY_DELETE = 17
+
+
+class Rig(ExitStack):
+    def __init__(self, services: Services, full: bool) -> None:
+        """A drill that is not `full` repeats less and waits less."""
+        super().__init__()
+        self.services, self.full, self.topic = services, full, f"drill-{uuid.uuid4().hex[:8]}"
+        self.scored, self.rejected = f"{self.topic}.scored", f"{self.topic}.rejected"
+        self.client = self.enter_context(closing(Client(services.kafka)))
+        self.redis = self.enter_context(redis.Redis.from_url(services.redis))
+        self.with_revisions = False
+        self.figures: dict[str, object] = {}
+        self.sent = 0
+        self._failures: list[object] = []
+        self._producer = self.client.producer()
+        # The outputs have other partition counts than the input, in every drill.
+        for topic, partitions in (self.topic, 4), (self.scored, 3), (self.rejected, 1):
+            self.client.create(topic, partitions)
+
+    def worker(self, fault: str | None = None, **settings: object) -> Child:
+        """`fault` is one of those in faulty_worker.py."""
+        command = [*module("drills.faulty_worker"), fault] if fault else WORKER
+        own = {"group": self.topic, "posts_topic": self.topic, "rejected_topic": self.rejected}
+        own |= {"kinds": "posts", "redis_prefix": f"{self.topic}:"}
+        worker = launch(self.services, command, uuid.uuid4().hex, **own | settings)
+        self.callback(worker.stop, signal.SIGKILL)
+        return worker
+
+    def produce(self, count: int, producer: Producer | None = None, **fields: object) -> None:
+        """Edits and deletes of a few ids, so that order matters. It does not wait."""
+        for number in range(self.sent, self.sent + count):
+            content = (
+                {"deleted": True} if number % EVERY_DELETE == 0 else POSTS[number % len(POSTS)]
+            )
+            event = content | {"id": str(number % IDS)} | fields
+            event |= {"revision": number} if self.with_revisions else {}
+            (producer or self._producer).produce(
+                self.topic,
+                orjson.dumps(event),
+                event["id"],
+                headers={"number": str(number)},
+                on_delivery=lambda error, _: error and self._failures.append(error),
+            )
+        self.sent += count
+
+    def send(self, count: int, **fields: object) -> None:
+        self.produce(count, **fields)
+        if self._producer.flush(PATIENCE_SECONDS) or self._failures:
+            raise RuntimeError(f"could not send: {self._failures[:1]}")
+
+    @contextmanager
+    def flowing(self, per_second: int = 2000) -> Iterator[None]:
+        def keep_sending() -> None:
+            while not stop.wait(0.01):
+                self.produce(first + int((time.monotonic() - started) * per_second) - self.sent)
+                self._producer.poll(0)
+
+        stop, first, started = threading.Event(), self.sent, time.monotonic()
+        (sender := threading.Thread(target=keep_sending)).start()
+        try:
+            yield
+        finally:
+            stop.set()
+            sender.join()
+        self.send(0)
+
+    def outputs(self) -> int:
+        return self.client.count(self.scored, self.rejected)
+
+    def lag(self) -> int:
+        return self.client.lag(self.topic, self.topic)
+
+    def wait_for_output(self, worker: Child, more: int = 1) -> None:
+        self.client.wait_for(self.outputs() + more, [self.scored, self.rejected], worker.check)
+
+    def finish(self, worker: Child) -> Audit:
+        """Once the group has committed everything, and Redis has had its chance to catch up."""
+        worker.wait_until(lambda: self.lag() == 0)
+        worker.wait_until(lambda: self._redis_position() == self.outputs())
+        if status := worker.stop():
+            raise RuntimeError(f"the worker exited with {status}:\n{worker.tail()}")
+        prefix = f"{self.topic}:post:".encode()
+        return audit(
+            *map(self.client.read_all, [self.topic, self.scored, self.rejected]),
+            lambda ids: self.redis.mget([prefix + id_ for id_ in ids]),
+        )
+
+    def _redis_position(self) -> int:
+        return sum(map(int, self.redis.hvals(f"{self.topic}:written:post")))
+
+
+def get(worker: Child, path: str) -> str:
+    try:
+        with urllib.request.urlopen(http_address(worker) + path) as response:
+            return response.read().decode()
+    except urllib.error.HTTPError as error:
+        return f"{error.code} {error.read().decode()}"
