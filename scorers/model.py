@@ -64,4 +64,4 @@ class Model:
         if self._context:
             for first, last in pairwise(documents):
                 logits[first:last] = self._context.run(features[first:last])
-        return calibrated(logits, self.manifest.calibration).round(4).tolist()  # type: ignore[no-any-return]
+        return calibrated(logits, self.manifest.calibration).round(4).tolist()

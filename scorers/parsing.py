@@ -44,12 +44,12 @@ class Parser(Generic[E]):
                 return Rejection(reason, cause_of(error), event.get("id"), event.get("revision"))
         if event.pop("deleted", False):
             return Deletion(event["id"], event.get("revision"))
-        return event  # type: ignore[no-any-return]
+        return event
 
     def head(self, value: bytes) -> Event | None:
         """The fields that every kind has, if those are valid."""
         try:
-            return self._head(value)  # type: ignore[no-any-return]
+            return self._head(value)
         except ValidationError:
             return None
 

@@ -22,7 +22,7 @@ class ReviewScorer(Scorer[Review]):
         self, model: Model, fields: Mapping[str, str], policy: Policy, cache: Cache | None = None
     ) -> None:
         super().__init__(model, fields)
-        self.policy, self._cache = policy, cache
+        self.policy, self.threshold, self._cache = policy, policy.threshold, cache
 
     def first_look(
         self, reviews: list[Review], judge: Judge | None = None

@@ -23,6 +23,7 @@ class Scorer(ABC, Generic[E]):
     score_field: ClassVar[str]
     batch_bytes: ClassVar[int]
     """So much JSON spreads the costs of a batch, and is still soon done."""
+    threshold: float | None = None
 
     def __init__(self, model: Model, fields: Mapping[str, str]) -> None:
         self.model = model

@@ -50,7 +50,7 @@ class ContextSession:
     def run(self, features: Floats) -> Floats:
         if not len(features):
             return features[:, 0]
-        return self._session.run(None, {"features": features})[0]  # type: ignore[no-any-return]
+        return self._session.run(None, {"features": features})[0]
 
 
 class Session:

@@ -21,7 +21,8 @@ class SubwordTokenizer:
         self.cls, self.sep = (id_ + ID_SHIFT for id_ in self._tokenizer.encode("").ids)
 
     def encode(self, texts: Sequence[str]) -> Tokens:
-        ids, word_of_token, words, bounds, word_bounds = [], [], [], [0], [0]
+        words: list[tuple[int, int]] = []
+        ids, word_of_token, bounds, word_bounds = [], [], [0], [0]
         for text in texts:
             spaced, word_at = _respaced(text, words)
             encoding = self._tokenizer.encode(spaced, add_special_tokens=False)

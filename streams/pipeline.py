@@ -82,7 +82,7 @@ class Pipeline:
         outbox, samples, done = Outbox(publisher, *routes), [], 0
         for chunk in chunks:
             its_outcomes = outcomes[done : (done := done + len(chunk.records))]
-            outbox.add(chunk.tp, chunk.records, its_outcomes)  # type: ignore[arg-type]
+            outbox.add(chunk.tp, chunk.records, its_outcomes)
             if self.shadow:
                 samples += self.shadow.sample(chunk, its_outcomes)
         score_of = itemgetter(self.batcher.scorer.score_field)

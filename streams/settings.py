@@ -112,7 +112,7 @@ class Settings(BaseSettings):
         return str(getattr(self, f"{kind}_model"))
 
     def shadow_model(self, kind: Kind) -> str | None:
-        return getattr(self, f"{kind}_shadow_model")  # type: ignore[no-any-return]
+        return getattr(self, f"{kind}_shadow_model")
 
     @property
     def model_store(self) -> ModelStore:

@@ -7,6 +7,8 @@ from hypothesis import settings
 import scorers
 from load_tests.launch import FEEDSCORE
 from model_store.store import BUNDLED
+from streams.local.services import local_services
+from streams.settings import Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -19,6 +21,12 @@ def _no_user_settings(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("FEEDSCORE_MODELS", str(tmp_path_factory.mktemp("models")))
         yield
+
+
+@pytest.fixture(scope="session")
+def services():
+    with local_services(Settings().topics) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -122,7 +122,7 @@ def _across_communities(model: Model, title: str) -> Section:
 def _by_quartile(table: pd.DataFrame) -> Section:
     graded = table.label.nunique() > 2
     places = (table.label if graded else table.predicted).rank(method="first", pct=True)
-    rows = [
+    rows: list[Row] = [
         {
             "quartile": int(quartile),
             "texts": len(some),

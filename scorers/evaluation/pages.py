@@ -15,12 +15,14 @@ Row = dict[str, Any]
 Chart = Callable[[Any], object]
 """Draws on Matplotlib axes."""
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "axes.prop_cycle": "cycler(color=['#2563eb', '#ea580c', '#64748b'])",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
     "font.size": 9,
+    # Text stays text, so that the browser's fonts draw any script.
+    "svg.fonttype": "none",
     # Or a title with two dollar signs would be read as a formula.
     "text.parse_math": False,
 }
@@ -77,11 +79,7 @@ def _picture(chart: Chart) -> str:
     import matplotlib
     from matplotlib.figure import Figure as Canvas
 
-    # Text stays text, so that the browser's fonts draw any script.
-    with (
-        matplotlib.rc_context(STYLE | {"svg.fonttype": "none"}),
-        warnings.catch_warnings(action="ignore"),
-    ):  # type: ignore[arg-type]
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
         canvas, svg = Canvas(figsize=(4.6, 3.1), layout="constrained"), io.BytesIO()
         chart(canvas.subplots())
         canvas.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})

@@ -62,7 +62,7 @@ def contests(posts: pd.DataFrame) -> Ints:
                 unused[first] = unused[second] = np.nan
                 pairs.append((first, second) if score > scores[second] else (second, first))
             start, step = start + step, step * 8
-    return posts.index.to_numpy()[np.array(pairs, np.int64).reshape(-1, 2)]  # type: ignore[no-any-return]
+    return posts.index.to_numpy()[np.array(pairs, np.int64).reshape(-1, 2)]
 
 
 def _right(scores: Scores, pairs: Ints) -> Numbers:
@@ -76,7 +76,7 @@ def _pairwise(name: str, groups: list[Ints]) -> Measure:
 
     def of(scores: Scores) -> Statistic:
         right = _right(scores, pairs)
-        return lambda drawn: np.mean(np.bincount(group, drawn * right) / np.bincount(group, drawn))
+        return lambda drawn: (np.bincount(group, drawn * right) / np.bincount(group, drawn)).mean()
 
     return Measure(HEADLINE, name, np.arange(len(pairs)), of)
 
@@ -110,7 +110,7 @@ def _ndcg(name: str, posts: pd.DataFrame) -> Iterator[Measure]:
 
     def discounted(values: pd.Series) -> Numbers:
         place = values.groupby(feed).rank(method="first", ascending=False)
-        return (gains * (place <= TOP) / np.log2(place + 1)).groupby(feed).sum().to_numpy()  # type: ignore[no-any-return]
+        return (gains * (place <= TOP) / np.log2(place + 1)).groupby(feed).sum().to_numpy()
 
     best = discounted(gains)
 

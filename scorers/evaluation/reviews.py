@@ -83,7 +83,7 @@ def _labelled(source: Source, review: Record) -> Iterator[tuple[str, float]]:
 
 def marked_sentences(text: str, markup: object) -> Iterator[tuple[str, float]]:
     """Each sentence without its marks, and whether its author hid any of it."""
-    marked = read_marks(text, markup if markup in list(READERS) else None)  # type: ignore[arg-type]
+    marked = read_marks(text, markup if markup in list(READERS) else None)
     spans = split_sentences(marked.plain.text)
     labels = marked_labels(marked, [marked.plain.in_original(*span) for span in spans])
     return zip((marked.plain.text[start:end] for start, end in spans), labels, strict=True)

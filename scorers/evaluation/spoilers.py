@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ def _on_rows(
     return statistic(Scores(scores.values[labels.index], scores.threshold), labels.to_numpy())
 
 
-def _by_score(scores: Scores, labels: Numbers) -> Callable[[Numbers], tuple[Numbers, Numbers]]:
+def _by_score(scores: Scores, labels: Numbers) -> Callable[[Numbers], tuple[Any, Any]]:
     """The weight of spoilers and of clean text at each distinct score, from the highest down.
 
     Sorted once: scikit-learn's measures would sort again for each resample.
@@ -76,7 +77,7 @@ def _hidden(scores: Scores) -> Numbers:
 
 
 def _share_among(values: Numbers, among: Numbers) -> Statistic:
-    return lambda drawn: drawn @ (values * among) / (drawn @ among)
+    return lambda drawn: float(drawn @ (values * among) / (drawn @ among))
 
 
 STATISTICS: dict[str, Callable[[Scores, Numbers], Statistic]] = {
@@ -104,4 +105,4 @@ def threshold_table(scores: Scores, labels: Numbers) -> list[dict[str, float | N
 
 def calibration_curve(scores: Scores, labels: Numbers) -> list[dict[str, float]]:
     table = pd.DataFrame({"probability": scores.values, "frequency": labels})
-    return table.groupby(_bins(scores.values)).mean().round(4).to_dict("records")  # type: ignore[no-any-return]
+    return table.groupby(_bins(scores.values)).mean().round(4).to_dict("records")

@@ -57,7 +57,7 @@ def records(
     """Under our names, each with its `row` number. What is no JSON object is counted and left."""
     choices = {
         ours: (*filter(None, [fields.get(ours)]), ours, *others)
-        for ours, others in (COMMON_NAMES | dict(names)).items()
+        for ours, others in {**COMMON_NAMES, **names}.items()
     }
     paths = [(ours, name) for ours, its in choices.items() for name in reversed(its)]
     nested = [name for name in fields.values() if "." in name]

@@ -58,8 +58,8 @@ def _encoder(material: Material) -> Network:
 
 
 def _bao(material: Material) -> Network:
-    seen = [material.examples.pieces.tokens.ids, material.examples.sides["item_title"].ravel()]
-    return sentences.BaoLstm(len(material.pretrained.vectors), np.concatenate(seen))
+    seen = np.append(material.examples.sides["item_title"], material.examples.pieces.tokens.ids)
+    return sentences.BaoLstm(len(material.pretrained.vectors), seen.astype(np.int64))
 
 
 def _spoilernet(material: Material) -> Network:

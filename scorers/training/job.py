@@ -43,7 +43,7 @@ class Job:
             credits = tomllib.loads(self.credits.read_text("utf-8")) if self.credits else {}
         except tomllib.TOMLDecodeError as error:
             raise DataError(f"cannot read {self.credits}: {error}") from error
-        uses = [
+        uses: list[tuple[str, list[Source], dict[str, object]]] = [
             ("training", self.sources, {}),
             ("evaluation", self.tests, {"split": "test"}),
             ("distillation", self.unlabelled, {"split": "train", "label": float("nan")}),

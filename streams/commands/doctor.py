@@ -76,7 +76,7 @@ def _redis(settings: Settings) -> str:
                 "that is no Redis Cluster, as a user who may run EVAL"
             ) from error
         with contextlib.suppress(redis.RedisError):
-            policy = client.info("memory")["maxmemory_policy"]  # type: ignore[index]
+            policy = client.info("memory")["maxmemory_policy"]
             if policy != "noeviction":
                 raise FeedscoreError(
                     f"maxmemory-policy {policy} drops entries unseen: set it to noeviction"

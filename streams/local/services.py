@@ -5,7 +5,7 @@ import base64
 import signal
 import tempfile
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,7 +71,6 @@ def local_services(
     *,
     nodes: int = 1,
     kafka_properties: str = "",
-    redis_options: Sequence[str] = (),
 ) -> Iterator[Services]:
     """Port 0 is any free one. Without `data_dir`, nothing is kept."""
     java = [programs.java(), *JAVA_OPTIONS, "-cp", programs.kafka_class_path()]
@@ -87,7 +86,7 @@ def local_services(
 
         snapshots = [] if data_dir else ["--save", ""]
         command = [redis_server, "--bind", LOOPBACK, "--port", str(redis_port), *snapshots]
-        redis = Server("redis", [*command, *redis_options], folder, "Ready to accept connections")
+        redis = Server("redis", command, folder, "Ready to accept connections")
         stack.callback(redis.stop, ending)
         brokers = []
         for broker in _start_kafka(java, ports, folder, kafka_properties):

@@ -46,12 +46,9 @@ def measure(rescoring: Rescoring, entries: np.ndarray, labels: pd.Series | None)
         label = labels.reindex(entries["id"]).to_numpy()
     kept = (entries["state"][row] == SCORED) & ~np.isnan(label)
     row, label = row[kept], label[kept]
-    thresholds = [
-        getattr(each, "policy", None) and each.policy.threshold for each in rescoring.scorers
-    ]  # type: ignore[attr-defined]
     scored = [
-        Scores(values[kept].astype(np.float64).round(4), threshold)
-        for values, threshold in zip(scores, thresholds, strict=False)
+        Scores(values[kept].astype(np.float64).round(4), scorer.threshold)
+        for values, scorer in zip(scores, rescoring.scorers, strict=False)
     ]
     groups = pd.Categorical.from_codes(entries["group"][row], list(rescoring.ledger.groups))
 

@@ -84,7 +84,7 @@ def report(
 def _models(rescoring: Rescoring) -> Section:
     rows = [
         {"role": role, **scorer.identity, "device": scorer.device}
-        | ({"threshold": policy.threshold} if (policy := getattr(scorer, "policy", None)) else {})
+        | ({} if scorer.threshold is None else {"threshold": scorer.threshold})
         | {"events_per_second": round(len(rescoring.ledger) / seconds) if seconds else None}
         for role, scorer, seconds in zip(
             shifts.ROLES, rescoring.scorers, rescoring.seconds, strict=False

@@ -101,7 +101,7 @@ def _by_group(scored: np.ndarray, names: list[str], top: int) -> Section:
                     "mean_difference": _mean(second - first),
                     "rank_correlation": rank_correlation(first, second),
                     "k": k,
-                    "top_k_overlap": round(len(np.intersect1d(*best)) / k, 4),
+                    "top_k_overlap": round(len(np.intersect1d(best[0], best[1])) / k, 4),
                 }
             )
     note = f"The {MOST_GROUPS} largest. k is --top, or a tenth of the group if that is fewer."

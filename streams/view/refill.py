@@ -35,7 +35,7 @@ AGE_STEP_MS = 600_000
 class Refiller:
     def __init__(self, kind: Kind, settings: Settings, writer: Writer) -> None:
         self._kind, self._settings, self._writer = kind, settings, writer
-        self._check_event = TypeAdapter(SCORED[kind]).validate_python
+        self._check_event = TypeAdapter[Scored](SCORED[kind]).validate_python
         self._check_marker = TypeAdapter(Marker).validate_python
         self._ends: dict[TopicPartition, int] = {}
         self.missing = 0

@@ -105,11 +105,11 @@ class Writer:
 
     async def positions(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
         """The offset in each that Redis takes next."""
-        found = await self._client.hgetall(self._progress)  # type: ignore[misc]
+        found = await self._client.hgetall(self._progress)
         return {where: int(found.get(_field(where).encode(), 0)) for where in partitions}
 
     async def forget(self, where: TopicPartition) -> None:
-        await self._client.hdel(self._progress, _field(where))  # type: ignore[misc]
+        await self._client.hdel(self._progress, _field(where))
 
     def lost(self, error: redis.RedisError) -> None:
         if self.available:

@@ -1,4 +1,6 @@
 import http.client
+import os
+import shutil
 import signal
 import uuid
 from contextlib import ExitStack, closing
@@ -7,20 +9,15 @@ from types import SimpleNamespace
 import orjson
 import pytest
 import redis
+from playwright.sync_api import expect, sync_playwright
 
 from load_tests.client import Client
 from load_tests.launch import WORKER, empty_redis, launch, start_afresh
+from model_store.bundle import Bundle
+from model_store.store import BUNDLED, ModelStore
 from streams.demo import http_address
-from streams.local.services import local_services
-from streams.settings import Settings
 
 OUTPUTS = ["posts.scored", "reviews.scored", "feedscore.rejected"]
-
-
-@pytest.fixture(scope="session")
-def services():
-    with local_services(Settings().topics) as running:
-        yield running
 
 
 class Stack:
@@ -119,3 +116,38 @@ def live(services, _shared):
     empty_redis(services, _shared.stack.client)
     _shared.stack.forget_outputs()
     return _shared.stack
+
+
+@pytest.fixture(scope="session")
+def candidates(tmp_path_factory):
+    """For each kind, the folder of a model that is the bundled one but for higher scores."""
+    folders = {}
+    for kind in "posts", "reviews":
+        bundled = ModelStore(BUNDLED).find(kind, "default")
+        fields = bundled.manifest.model_dump() | {"name": "candidate"}
+        fields["calibration"]["intercept"] += 1
+        files = {name: (bundled.folder / name).read_bytes() for name in bundled.manifest.files}
+        folder = tmp_path_factory.mktemp(kind) / "candidate"
+        folders[kind] = Bundle.write(folder, type(bundled.manifest)(**fields), files).folder
+    return folders
+
+
+@pytest.fixture
+def page():
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium and not os.getenv("CI"):
+        pytest.skip("needs Chromium")
+    expect.set_options(timeout=30_000)
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
+        faults = []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog.message))
+        page.on("request", lambda r: _is_local(r.url) or faults.append(r.url))
+        yield page
+        assert faults == []
+
+
+def _is_local(url):
+    return "127.0.0.1" in url or url.startswith(("file:", "data:"))

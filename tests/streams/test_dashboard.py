@@ -1,28 +1,8 @@
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-pytestmark = pytest.mark.skipif(not CHROMIUM and not os.getenv("CI"), reason="needs Chromium")
-expect.set_options(timeout=30_000)
+from playwright.sync_api import expect
 
 HOSTILE = '😀 <img src=x onerror="alert(1)"> </li><script>alert(2)</script> &amp; cats'
 SPOILER = "In the end it turns out that her father is the killer, and he dies."
-
-
-@pytest.fixture
-def page():
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM, args=quiet).new_page()
-        faults = []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog.message))
-        page.on("request", lambda r: "127.0.0.1" in r.url or faults.append(r.url))
-        yield page
-        assert faults == []
 
 
 def test_the_feed_is_live_and_markup_in_it_stays_text(live, page):

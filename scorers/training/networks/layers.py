@@ -27,7 +27,7 @@ class Network(nn.Module):
 
 def frozen_words(pretrained: Tensor) -> nn.Embedding:
     standardised = (pretrained - pretrained.mean(0)) / pretrained.std()
-    return nn.Embedding.from_pretrained(standardised)  # type: ignore[no-any-return]
+    return nn.Embedding.from_pretrained(standardised)
 
 
 class ProjectedWords(nn.Module):
@@ -46,7 +46,7 @@ class ProjectedWords(nn.Module):
 
 
 def zeros(rows: int, width: int) -> nn.Embedding:
-    return nn.Embedding.from_pretrained(torch.zeros(rows, width), freeze=False)  # type: ignore[no-any-return]
+    return nn.Embedding.from_pretrained(torch.zeros(rows, width), freeze=False)
 
 
 class CommunityHead(nn.Module):

@@ -1,0 +1,149 @@
+"""TLS, mutual TLS and SASL on a real broker; TLS and a password on a real Redis."""
+
+import signal
+import subprocess
+import uuid
+from types import SimpleNamespace
+
+import orjson
+import pytest
+import trustme
+from confluent_kafka.admin import (
+    AdminClient,
+    ScramCredentialInfo,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
+
+from load_tests.launch import WORKER, launch
+from streams.local.processes import Server, claim_port
+from streams.local.programs import redis_server
+from streams.local.services import local_services
+from streams.settings import Settings
+
+PASSWORD = "hunter2"
+POST = b'{"id": 1, "community": "a", "title": "Hello there"}'
+SECURITY = "org.apache.kafka.common.security"
+PROPERTIES = """\
+listeners=PLAINTEXT://{{host}}:{{port}},CONTROLLER://{{host}}:{{controller_port}},\
+TLS://{{host}}:{tls},MUTUAL://{{host}}:{mutual},LOGIN://{{host}}:{login}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,MUTUAL:SSL,\
+LOGIN:SASL_SSL
+ssl.keystore.type=PEM
+ssl.keystore.location={folder}/server.pem
+ssl.truststore.type=PEM
+ssl.truststore.location={folder}/ca.pem
+listener.name.mutual.ssl.client.auth=required
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.login.plain.sasl.jaas.config={security}.plain.PlainLoginModule required \
+user_ada="{password}";
+listener.name.login.scram-sha-256.sasl.jaas.config={security}.scram.ScramLoginModule required;
+listener.name.login.scram-sha-512.sasl.jaas.config={security}.scram.ScramLoginModule required;
+"""
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    folder, authority = tmp_path_factory.mktemp("secured"), trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    for name, host in ("server", "127.0.0.1"), ("client", "client.test"):
+        issued = authority.issue_cert(host)
+        # Kafka reads only PKCS #8 keys.
+        convert = ["openssl", "pkcs8", "-topk8", "-nocrypt"]
+        key = subprocess.check_output(convert, input=issued.private_key_pem.bytes())
+        (folder / f"{name}.pem").write_bytes(key + issued.cert_chain_pems[0].bytes())
+
+    ports = {name: claim_port() for name in ("tls", "mutual", "login", "redis")}
+    properties = PROPERTIES.format(**ports, folder=folder, security=SECURITY, password=PASSWORD)
+    options = f"--bind 127.0.0.1 --port 0 --tls-port {ports['redis']} --requirepass {PASSWORD} "
+    options += "--tls-cert-file server.pem --tls-key-file server.pem --tls-auth-clients no"
+    redis = Server("redis", [redis_server(), *options.split()], folder, "Ready to accept")
+    with redis.child, local_services(Settings().topics, kafka_properties=properties) as services:
+        redis.wait()
+        admin = AdminClient({"bootstrap.servers": services.kafka})
+        for mechanism in ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512:
+            info = ScramCredentialInfo(mechanism, 4096)
+            user = UserScramCredentialUpsertion("ada", info, PASSWORD.encode())
+            admin.alter_user_scram_credentials([user])["ada"].result()
+        yield SimpleNamespace(services=services, folder=folder, ports=ports)
+
+
+def settings(secured, listener, /, **changes):
+    folder, ports = secured.folder, secured.ports
+    chosen = {
+        "kafka": f"127.0.0.1:{ports[listener]}",
+        "kafka_security": "",
+        "kafka_ca_file": folder / "ca.pem",
+        "redis": f"rediss://:{PASSWORD}@127.0.0.1:{ports['redis']}?ssl_ca_certs={folder}/ca.pem",
+        "kinds": "posts",
+    }
+    chosen |= {"kafka_cert_file": folder / "client.pem"} if listener == "mutual" else {}
+    chosen |= {"kafka_username": "ada", "kafka_password": PASSWORD} if listener == "login" else {}
+    return chosen | changes
+
+
+def variables(chosen):
+    return {f"FEEDSCORE_{name.upper()}": str(value) for name, value in chosen.items()}
+
+
+@pytest.mark.parametrize(
+    ("listener", "mechanism"),
+    [
+        ("tls", ""),
+        ("mutual", ""),
+        *(("login", m) for m in ("PLAIN", "scram-sha-256", "scram-sha-512")),
+    ],
+)
+def test_events_flow(secured, feedscore, listener, mechanism):
+    name = uuid.uuid4().hex
+    chosen = settings(
+        secured, listener, kafka_sasl_mechanism=mechanism, posts_topic=name, group=name
+    )
+
+    def run(*arguments, stdin=b""):
+        done = feedscore(*arguments, stdin=stdin, **variables(chosen))
+        assert done.returncode == 0, done.stderr.decode()
+        return done.stdout
+
+    run("topics", "create", "--partitions", 1)
+    run("send", "posts", stdin=POST)
+    with launch(secured.services, WORKER, name, **chosen) as worker:
+        event = orjson.loads(run("tail", "posts", "--from-start", "--count", 1))
+        assert worker.stop(signal.SIGTERM) == 0
+    assert event["source"]["topic"] == name
+    assert "WARNING" not in worker.log.read_text()
+    if mechanism == "scram-sha-512":
+        assert orjson.loads(run("replay", "posts", "--json"))["counts"]["scored"] == 1
+        assert orjson.loads(run("resend", "posts"))["sent"] == 0
+        assert b"FAIL" not in run("doctor")
+
+
+@pytest.mark.parametrize(
+    ("listener", "change", "advice"),
+    [
+        ("tls", {"kafka_ca_file": "", "kafka_security": "ssl"}, "certificate is not trusted"),
+        ("tls", {"kafka": "localhost:{tls}"}, "Hostname mismatch"),
+        ("tls", {"kafka_ca_file": ""}, "check FEEDSCORE_KAFKA_SECURITY"),
+        ("tls", {"kafka_ca_file": "absent.pem"}, "cannot load Kafka's certificates"),
+        ("mutual", {"kafka_cert_file": ""}, "FEEDSCORE_KAFKA_CERT_FILE"),
+        ("login", {"kafka_password": "hunter22"}, "refused the login"),
+        (
+            "login",
+            {"kafka_password": "hunter22", "kafka_sasl_mechanism": "scram-sha-256"},
+            "refused",
+        ),
+        ("tls", {"redis": "rediss://:hunter2@127.0.0.1:{redis}"}, "ssl_ca_certs=FILE"),
+        ("tls", {"redis": "rediss://:hunter22@127.0.0.1:{redis}?ssl_cert_reqs=none"}, "refused"),
+        ("tls", {"redis": "redis://:hunter2@127.0.0.1:{redis}"}, "rediss:// for TLS"),
+        ("tls", {"redis": "redis://:hunter2#@127.0.0.1:{redis}"}, "%-encoded"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_no_secret(secured, feedscore, listener, change, advice):
+    change = {name: value.format(**secured.ports) for name, value in change.items()}
+    command = ["worker"] if "redis" in change else ["send", "posts"]
+    done = feedscore(*command, **variables(settings(secured, listener, **change)))
+    said = done.stderr.decode()
+    assert done.returncode == 1
+    assert advice in said.splitlines()[-1]
+    assert "Traceback" not in said
+    assert PASSWORD not in said
