@@ -37,7 +37,8 @@ class Model:
         self.sides = SideEncoder(session.side_fields, manifest.known, self.tokenizer)
         self._context = manifest.context and ContextSession(bundle.folder / manifest.context)
         for reference in manifest.references:
-            if self.tokenizer.encode([reference.text]).ids.tolist() != reference.tokens[1:-1]:
+            pieces = Pieces(self.tokenizer, [reference.text], manifest.window)
+            if pieces.rows(pieces.first_of_text)[0][0].tolist() != reference.tokens:
                 raise BundleError(f"{bundle.folder}: the tokenizer gives other ids than at export")
 
     def read(self, texts: list[str], sides: Sides) -> Readings:

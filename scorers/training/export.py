@@ -5,6 +5,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +61,10 @@ def exported(
     batches = dev.in_order()
     sampled = batches[:: -(-len(batches) // SAMPLED_BATCHES)]
     feeds = [dev.feed(b[: max(SAMPLED_TOKENS // dev.pieces.lengths[b[-1]], 2)]) for b in sampled]
+    # Among the samples, or the 8-bit ranges might not reach as far as they do.
+    feeds += (reference_feeds := _reference_feeds(pretrained, dev))
     in_torch = [_in_torch(network, feed) for feed in feeds]
-    example = {name: np.ones_like(array[[0, 0, 0]]) for name, array in feeds[-1].items()}
-    example = {name: array * (name == "tokens") for name, array in example.items()}
+    example = {name: array[[0, 0, 0]] for name, array in reference_feeds[2].items()}
     model = to_onnx(network, example, OUTPUTS)
     check_export(model, feeds, in_torch)
     files = derive_graphs(model, feeds) | {TOKENIZER: pretrained.tokenizer_json}
@@ -92,7 +94,9 @@ def exported(
                 raise TrainingError(
                     f"the {target} graph is {error:.3g} from torch; {ROUNDING_TOLERANCE} is allowed"
                 )
-        references = _references(Session(draft, "portable"), pretrained, dev)
+        references = list(
+            map(partial(_reference, Session(draft, "portable")), REFERENCE_TEXTS, reference_feeds)
+        )
         final = manifest.model_copy(update={"graphs": graphs, "references": references})
         yield Bundle.write(Path(scratch, "bundle"), final, files)
 
@@ -146,22 +150,22 @@ def _mean_error(features: Floats, expected: Floats, manifest: Manifest) -> float
     return float(np.abs(ours - theirs).mean())
 
 
-def _references(portable: Session, pretrained: Pretrained, dev: Examples) -> list[Reference]:
-    pieces = Pieces(pretrained.tokenizer, REFERENCE_TEXTS, WINDOW)
-    references = []
-    for index, text in enumerate(REFERENCE_TEXTS):
-        tokens = pieces.rows(np.array([index]))[0]
+def _reference_feeds(pretrained: Pretrained, dev: Examples) -> list[Feed]:
+    pieces, feeds = Pieces(pretrained.tokenizer, REFERENCE_TEXTS, WINDOW), []
+    for index, piece in enumerate(pieces.first_of_text):
         row = index * len(dev.table) // len(REFERENCE_TEXTS)
         # The first stands for an unknown community, item or user.
         sides = {field: values[[row]] * (index > 0) for field, values in dev.sides.items()}
-        features, attention = portable.run(sides | {"tokens": tokens})
-        references.append(
-            Reference(
-                text=text,
-                tokens=tokens[0].tolist(),
-                sides={field: values[0].tolist() for field, values in sides.items()},
-                features=features[0].astype(float).round(5).tolist(),
-                attention=attention[0].astype(float).round(5).tolist(),
-            )
-        )
-    return references
+        feeds.append({"tokens": pieces.rows(np.array([piece]))[0]} | sides)
+    return feeds
+
+
+def _reference(portable: Session, text: str, feed: Feed) -> Reference:
+    features, attention = portable.run(feed)
+    return Reference(
+        text=text,
+        tokens=feed["tokens"][0].tolist(),
+        sides={field: feed[field][0].tolist() for field in portable.side_fields},
+        features=features[0].astype(float).round(5).tolist(),
+        attention=attention[0].astype(float).round(5).tolist(),
+    )

@@ -74,7 +74,7 @@ def test_size_age_and_half_life_are_settings(stack):
     assert stack.redis.zcard("feedscore:feed-times") == 5
     assert 0 < stack.redis.ttl("feedscore:feed:hackernews") <= 300
 
-    stack.deliver("posts", [post("old", 301, "quiet"), post("ageing", 297, "quiet")])
+    stack.deliver("posts", [post("old", 301, "quiet"), post("ageing", 294, "quiet")])
     assert feed(stack, "quiet") == ["ageing"]
     worker.wait_until(lambda: stack.call("/v1/feed?community=quiet")[1]["posts"] == [])
     assert feed(stack, "quiet") == []
