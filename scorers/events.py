@@ -1,8 +1,6 @@
 """What comes in, and the three things that it can become."""
 
-import contextlib
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Annotated, Any, NotRequired
 
 from pydantic import (
@@ -15,7 +13,7 @@ from pydantic import (
 from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
-from scorers import Kind
+from scorers import Kind, times
 from scorers.markup import Markup
 
 MAX_EVENT_BYTES = 8_000_000
@@ -24,29 +22,6 @@ MAX_TITLE_CHARACTERS = 4_000
 MAX_REVIEW_CHARACTERS = 1_000_000
 MAX_REVISION = 2**53
 """Redis compares revisions as doubles, which are exact up to here."""
-LAST_EPOCH_SECOND = 100_000_000_000
-"""In the year 5138. Larger numbers are milliseconds."""
-
-
-def epoch_seconds(time: object) -> float:
-    """From ISO 8601 (UTC unless it says otherwise), or from epoch seconds or milliseconds."""
-    if type(time) is int and 0 <= time < LAST_EPOCH_SECOND:
-        return time
-    with contextlib.suppress(ValueError, OverflowError):
-        if isinstance(time, str) and not time.replace(".", "", 1).isdecimal():
-            moment = datetime.fromisoformat(time)
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-        if isinstance(time, str | int | float) and not isinstance(time, bool):
-            number = float(time)
-            if 0 <= number < LAST_EPOCH_SECOND * 1000:
-                return number if number < LAST_EPOCH_SECOND else number / 1000
-    raise ValueError("should be ISO 8601, or epoch seconds or milliseconds")
-
-
-def _checked_time(time: object) -> object:
-    epoch_seconds(time)
-    return time
-
 
 _ID = core_schema.union_schema(
     [
@@ -58,7 +33,7 @@ _ID = core_schema.union_schema(
     custom_error_message=f"should be a 64-bit integer or 1 to {MAX_NAME_CHARACTERS} characters",
 )
 Id = Annotated[str | int, GetPydanticSchema(lambda *_: _ID)]
-Time = Annotated[str | float, PlainValidator(_checked_time, json_schema_input_type=str | float)]
+Time = Annotated[str | float, PlainValidator(times.checked, json_schema_input_type=str | float)]
 
 
 class Event(TypedDict):

@@ -6,8 +6,8 @@ import pandas as pd
 from scorers.errors import DataError
 from scorers.evaluation import tables
 from scorers.evaluation.tables import Names, Reading, converted, number
-from scorers.events import epoch_seconds
 from scorers.files import Source
+from scorers.times import epoch_seconds
 
 NAMES: Names = {
     "title": ("headline",),

@@ -8,11 +8,11 @@ import pandas as pd
 from scorers.errors import DataError
 from scorers.evaluation import tables
 from scorers.evaluation.tables import Names, Reading, Record, converted, number
-from scorers.events import epoch_seconds
 from scorers.files import Source
 from scorers.markup import READERS, Marked, read_marks
 from scorers.sentences import split_sentences
 from scorers.spans import Span
+from scorers.times import epoch_seconds
 
 NAMES: Names = {
     "id": ("review_id",),

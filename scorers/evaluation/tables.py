@@ -22,8 +22,8 @@ import orjson
 import pandas as pd
 
 from scorers.errors import DataError
-from scorers.events import epoch_seconds
 from scorers.files import Source
+from scorers.times import epoch_seconds
 
 log = logging.getLogger("feedscore")
 
@@ -102,8 +102,8 @@ def latest_sample(
         if (ticket := zlib.crc32(key.encode())) >= bar:
             continue
         if old := kept.get(key):
-            revisions = record.get("revision"), old.get("revision")
-            if all(isinstance(each, int) for each in revisions) and revisions[0] < revisions[1]:  # type: ignore[operator]
+            revisions = [str(each.get("revision")) for each in (record, old)]
+            if all(map(str.isdecimal, revisions)) and int(revisions[0]) < int(revisions[1]):
                 continue
             held -= old["size"]
         kept[key] = record | {"ticket": ticket, "size": size(record)}
@@ -145,7 +145,10 @@ def _converted(source: Source, row: int, column: str, cell: Any, to: Callable[[A
     try:
         return to(cell)
     except (ValueError, TypeError, KeyError) as error:
-        expected = {number: "a number", epoch_seconds: "ISO 8601 or an epoch time"}
+        expected = {
+            number: "a number",
+            epoch_seconds: "ISO 8601 (2027-01-31) or an epoch time",
+        }
         raise DataError(
             f"{source.name}, row {row}: {column} is {str(cell)[:40]!r}; "
             f"write {expected.get(to, 'train, dev or test')}"

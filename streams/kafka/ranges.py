@@ -12,9 +12,9 @@ import orjson
 import uvloop
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from scorers.events import epoch_seconds
 from scorers.files import Columns, Source
 from scorers.progress import progress_bar
+from scorers.times import epoch_seconds
 from streams.errors import ServiceError, SettingsError
 from streams.kafka import topics
 from streams.kafka.connection import open_consumer

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from scorers.evaluation.pages import Row
-from scorers.events import Deletion, Outcome, Rejection, Scored, epoch_seconds
+from scorers.events import Deletion, Outcome, Rejection, Scored
+from scorers.times import epoch_seconds
 
 SCORED, REJECTED, DELETED, SUPERSEDED = range(4)
 STATES = ["scored", "rejected", "deleted", "superseded"]

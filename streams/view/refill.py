@@ -14,8 +14,9 @@ from aiokafka.errors import KafkaError
 from pydantic import TypeAdapter
 
 from scorers import Kind
-from scorers.events import Scored, epoch_seconds
+from scorers.events import Scored
 from scorers.outputs import SCORED, Marker
+from scorers.times import epoch_seconds
 from streams.errors import ServiceError
 from streams.kafka.connection import open_consumer
 from streams.kafka.publisher import METADATA_AGE_MS, Publisher

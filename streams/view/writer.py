@@ -14,7 +14,8 @@ import redis
 from aiokafka import TopicPartition
 
 from scorers import Kind
-from scorers.events import Scored, epoch_seconds
+from scorers.events import Scored
+from scorers.times import epoch_seconds
 from streams.outbox import Outputs
 from streams.settings import Settings
 from streams.view import keys
