@@ -37,6 +37,8 @@ log = logging.getLogger("feedscore")
 FALLBACK_SHARE = 0.1
 """So many rows train as from an unknown community, item or user."""
 FEWEST_ROWS_TO_KNOW = 10
+DULL_SHARE = 0.5
+"""For each row whose label is worth learning, so many whose label is not."""
 TEACHER_WEIGHT = 0.5
 """Of the squared distance from the teachers' logit, beside the loss on the label."""
 
@@ -54,11 +56,8 @@ def train(job: Job) -> Bundle:
     task.check(rows["train"], "train")
     task.check(rows["dev"], "dev")
 
-    # A teacher's verdict is worth learning even where the label is not.
-    worthwhile = task.worth_learning(rows["train"], job.seed)
-    learnt = rows["train"].assign(label=rows["train"].label.where(worthwhile))
-    learnt = learnt[worthwhile | bool(teachers)].reset_index(drop=True)
-    known = _known(learnt, architecture.sides)
+    learnt = _to_learn(rows["train"], task.worth_learning(rows["train"], job.seed), job)
+    known = _known(learnt[learnt.label.notna()], architecture.sides)
     torch.manual_seed(job.seed)
     pretrained = Pretrained.load(job.base_model)
     sides = SideEncoder(architecture.sides, known, pretrained.tokenizer)
@@ -75,8 +74,9 @@ def train(job: Job) -> Bundle:
     taught = _taught(teachers, learnt, checkpoint)
     _fit_network(job, architecture, network, training, quick_dev, taught, checkpoint)
 
+    with fitting.in_bf16(network.half_precision):
+        dev_features, context = dev.features(network), None
     network = network.for_serving()
-    dev_features, context = dev.features(network), None
     if plan := architecture.context:
         own = (dev.table, dev_features) if plan.split == "dev" else (rows["train"], None)
         features = prepared(own[0]).features(network) if own[1] is None else own[1]
@@ -109,7 +109,7 @@ def train(job: Job) -> Bundle:
         metrics = {
             "test, as served on the CPU": figures(test.table, served.scores(test_features, bounds)),
             "test, torch fp32": figures(test.table, calibrated(test_logits, calibration)),
-            "dev, torch fp32": figures(dev.table, calibrated(dev_logits, calibration)),
+            "dev, as trained": figures(dev.table, calibrated(dev_logits, calibration)),
         }
         if context:
             metrics["test, each sentence alone"] = figures(test.table, served.scores(test_features))
@@ -130,6 +130,18 @@ def _architecture(job: Job) -> Architecture:
         learning_rate=job.learning_rate or usual.learning_rate,
     )
     return replace(offered[job.architecture], schedule=schedule)
+
+
+def _to_learn(rows: pd.DataFrame, worthwhile: pd.Series, job: Job) -> pd.DataFrame:
+    """A teacher's verdict is worth learning where there is no label, or a dull one."""
+    chosen = worthwhile.copy()
+    if job.teachers:
+        dull = rows[~worthwhile & rows.label.notna()]
+        most = min(len(dull), int(DULL_SHARE * worthwhile.sum()))
+        chosen |= rows.label.isna() | rows.index.isin(
+            dull.sample(most, random_state=job.seed).index
+        )
+    return rows.assign(label=rows.label.where(worthwhile))[chosen].reset_index(drop=True)
 
 
 def _known(rows: pd.DataFrame, fields: list[str]) -> dict[str, list[str]]:
