@@ -62,7 +62,7 @@ class Pieces:
         part = np.arange(len(self.text)) - self.first_of_text[self.text]
         self._starts = self.tokens.bounds[self.text] + part * sizes[self.text] // counts[self.text]
         self.lengths = np.diff(self._starts, append=len(self.tokens.ids)) + 2
-        self._ids_then_padding = np.append(self.tokens.ids, 0).astype(np.int64)
+        self._ids_then_padding = np.append(self.tokens.ids.astype(np.int64), 0)
 
     def rows(self, pieces: Ints) -> tuple[Ints, Ints]:
         """`[CLS] piece [SEP]` padded with 0, and each cell's index in the flat ids, or -1."""

@@ -26,7 +26,7 @@ Columns = Sequence[tuple[str, ...]]
 
 SEPARATORS = ",;\t|"
 LINES_BEFORE_HEADER = 20
-OPENS_ARRAY = re.compile(rb"\s*\[\s*\{")
+OPENS_ARRAY = re.compile(rb"\s*\[(\s*)\{")
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,8 @@ def _by_format(file: Any, name: str, columns: Columns, size: int) -> Iterator[li
         return _batched(_parquet_rows(file), size)
     if suffix in (".csv", ".tsv"):
         return _batched(_csv_rows(file, columns), size)
-    if suffix != ".jsonl" and OPENS_ARRAY.match(file.peek(1)):
+    # In JSON Lines, an array on the first line is only a bad record.
+    if (array := OPENS_ARRAY.match(file.peek(1))) and (suffix != ".jsonl" or b"\n" in array[1]):
         return _batched(_array_items(file), size)
     return _line_batches(file, size)
 
@@ -126,9 +127,9 @@ def _parquet_rows(file: io.BufferedIOBase) -> Iterator[object]:
 def _csv_rows(file: io.BufferedIOBase, columns: Columns) -> Iterator[object]:
     csv.field_size_limit(MAX_EVENT_BYTES)
     text = io.TextIOWrapper(file, "utf-8", newline="")  # type: ignore[type-var]
-    header_line, header, separator = _find_header(text, columns)
+    header_line, header, separator, spaced = _find_header(text, columns)
     required = {name for names in columns for name in names}
-    rows = csv.reader(text, delimiter=separator, strict=True)
+    rows = csv.reader(text, delimiter=separator, skipinitialspace=spaced, strict=True)
     try:
         for row in rows:
             if any(row[len(header) :]):
@@ -144,15 +145,16 @@ def _csv_rows(file: io.BufferedIOBase, columns: Columns) -> Iterator[object]:
         raise csv.Error(f"line {header_line + rows.line_num} {error}") from error
 
 
-def _find_header(lines: Iterator[str], columns: Columns) -> tuple[int, list[str], str]:
-    """The first line that names every column."""
+def _find_header(lines: Iterator[str], columns: Columns) -> tuple[int, list[str], str, bool]:
+    """The first line that names every column, and whether a space follows its separators."""
     for number, line in enumerate(islice(lines, LINES_BEFORE_HEADER), 1):
         for separator in SEPARATORS:
-            header = list(map(_field_name, next(csv.reader([line], delimiter=separator), [])))
+            cells = csv.reader([line], delimiter=separator, skipinitialspace=True)
+            header = list(map(_field_name, next(cells, [])))
             if all(set(names) & set(header) for names in columns):
                 if twice := [name for name in header if name and header.count(name) > 1]:
                     raise csv.Error(f"line {number} names the column {twice[0]} twice")
-                return number, header, separator
+                return number, header, separator, f"{separator} " in line
     raise csv.Error(f"found no header with the columns {', '.join(names[0] for names in columns)}")
 
 

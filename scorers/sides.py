@@ -34,4 +34,4 @@ class SideEncoder:
         # The title's last tokens, padded on the left so that they lead into the sentence.
         places = tokens.bounds[1:, None] + np.arange(-TITLE_TOKENS, 0)
         places[places < tokens.bounds[:-1, None]] = -1
-        return np.append(tokens.ids, 0).astype(np.int64).take(places)
+        return np.append(tokens.ids.astype(np.int64), 0).take(places)

@@ -7,6 +7,9 @@ from datetime import UTC, datetime
 LAST_EPOCH_SECOND = 100_000_000_000
 """In the year 5138. Larger numbers are milliseconds."""
 LONGEST_DATE = 80
+COMPACT_DATE = re.compile(r"20\d\d[01]\d[0-3]\d")
+SPREADSHEET_DAY = re.compile(r"\s*4\d{4}(?:\.\d*)?\s*")
+"""From 2009 to 2036. As epoch seconds, it would be a moment on 1 January 1970."""
 ZONE_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)", re.IGNORECASE)
 """dateutil would turn the offset's sign, as POSIX does and people do not."""
 
@@ -34,7 +37,9 @@ def checked(time: object) -> object:
 
 
 def _is_number(text: str) -> bool:
-    return text.strip().replace(".", "", 1).isdecimal()
+    if SPREADSHEET_DAY.fullmatch(text):
+        raise ValueError("should be ISO 8601: this looks like a spreadsheet's number for a day")
+    return text.strip().replace(".", "", 1).isdecimal() and not COMPACT_DATE.fullmatch(text)
 
 
 def _as_iso(text: str) -> str:

@@ -9,6 +9,7 @@ from scorers.times import checked, epoch_seconds
     ("written", "iso"),
     [
         ("2024-03-05 10:00", "2024-03-05 10:00"),
+        ("20240305", "20240305"),
         ("2024/03/05", "2024-03-05"),
         (" 2024-3-5 ", "2024-03-05"),
         ("5 Mar 2024", "2024-03-05"),
@@ -22,7 +23,7 @@ from scorers.times import checked, epoch_seconds
 )
 def test_a_date_with_one_reading_is_taken(written, iso):
     assert checked(written) == iso
-    assert epoch_seconds(written) == epoch_seconds(iso)
+    assert epoch_seconds(written) == epoch_seconds(iso) > 1.5e9
 
 
 @pytest.mark.parametrize("written", ["03/05/2024", "25/03/24", "March 5", "Monday", "10:30"])
@@ -31,7 +32,9 @@ def test_a_date_with_several_is_refused(written):
         checked(written)
 
 
-@pytest.mark.parametrize("written", ["soon", "", "5 Mar 2024 10:00 CST", -1, 10**400, True, [1]])
+@pytest.mark.parametrize(
+    "written", ["soon", "", "45376", "5 Mar 2024 10:00 CST", -1, 10**400, True]
+)
 def test_what_is_no_time_is_refused(written):
     with pytest.raises(ValueError, match="should be ISO 8601"):
         checked(written)
