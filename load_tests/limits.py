@@ -50,11 +50,10 @@ AWKWARD: dict[str, Callable[[int], str]] = {
 def cost(scorer: Scorer, text: str) -> tuple[float, float, str]:
     """CPU seconds, megabytes that Python and NumPy allocate, and the outcome."""
     value = orjson.dumps({"id": 1, "text": text})
+    tracemalloc.start()
     started = time.process_time()
     [outcome] = scorer.score_json([value])
     seconds = time.process_time() - started
-    tracemalloc.start()
-    scorer.score_json([value])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return seconds, peak / 1e6, outcome.cause if isinstance(outcome, Rejection) else "scored"

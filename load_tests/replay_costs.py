@@ -11,6 +11,7 @@ from itertools import cycle
 from pathlib import Path
 
 import orjson
+import psutil
 import typer
 
 from load_tests import corpus, cpu_costs
@@ -22,31 +23,32 @@ from streams.settings import Settings
 SIZES = 100_000, 1_000_000
 
 
-def replay(services: Services, expected: int, *options: str) -> dict[str, int]:
+def replay(services: Services, expected: int) -> dict[str, int]:
     """The whole command, from its start to its report."""
-    command, started = [*FEEDSCORE, "replay", "posts", "--json", *options], time.monotonic()
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, env=os.environ | services.environment
-    ) as process:
-        counts = orjson.loads(process.stdout.read())["counts"]
-        usage = os.wait4(process.pid, 0)[2]
+    command, started = [*FEEDSCORE, "replay", "posts", "--json"], time.monotonic()
+    process = psutil.Popen(command, stdout=subprocess.PIPE, env=os.environ | services.environment)
+    # Sampled, since the peak that the kernel reports for a child starts from its parent's size.
+    peak = 0
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.01)
+    counts = orjson.loads(process.stdout.read())["counts"]
     if counts["read"] != expected:
         raise RuntimeError(f"sent {expected} posts, but the replay counts {counts}")
     return {
-        "peak_megabytes": usage.ru_maxrss // 1000,
+        "peak_megabytes": peak // 10**6,
         "events_per_second": round(expected / (time.monotonic() - started)),
     }
 
 
 def main(data: Path | None = None) -> None:
-    posts = [post for post in corpus.posts(data, 300_000) if post["title"].strip()]
+    posts = [post for post in corpus.posts(data, 200_000) if post["title"].strip()]
     found, sent = {}, 0
     with local_services(Settings().topics) as services, closing(Client(services.kafka)) as client:
         for size in SIZES:
             numbered = zip(range(sent, sent := size), cycle(posts))
             client.send("posts", (post | {"id": number} for number, post in numbered))
             found[f"replay_{size}"] = replay(services, size)
-            found[f"replay_{size}_two_models"] = replay(services, size, "--against", "default")
         live = cpu_costs.run_once(services, cpu_costs.Contender("worker", WORKER), posts)
     found["worker"] = {"events_per_second": round(live.per_second)}
     print(orjson.dumps(found, option=orjson.OPT_INDENT_2).decode())
