@@ -104,6 +104,10 @@ async def open_publisher(settings: Settings, names: Collection[str]) -> AsyncIte
     # It would give up on a partition that has had no leader for 40 s.
     producer._message_accumulator._batch_ttl = math.inf
     await producer.start()
-    yield Publisher(producer, limit)
-    # Not in a `finally`: stopping waits for every send, for ever if the broker is gone.
+    try:
+        yield Publisher(producer, limit)
+    except BaseException:
+        # Stopping waits for every send, for ever if the broker is gone.
+        producer._closed = True
+        raise
     await producer.stop()

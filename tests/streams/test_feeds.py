@@ -39,7 +39,7 @@ def test_feeds_rank_by_decayed_popularity(live):
     assert feed(live, "a") == by_decayed_popularity(in_a, 6 * HOUR)
 
 
-@pytest.mark.parametrize("created_at", [time.time() + 1000 * HOUR, None])
+@pytest.mark.parametrize("created_at", ["2200-01-01", None])
 def test_a_future_or_missing_date_counts_as_the_time_of_sending(live, created_at):
     live.deliver("posts", [post("early", title="Same", created_at=created_at)])
     live.deliver("posts", [post("later", title="Same")])
