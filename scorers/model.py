@@ -1,5 +1,6 @@
 """A loaded bundle: texts in, calibrated scores and top words out."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -33,6 +34,8 @@ class Model:
     def __init__(self, bundle: Bundle, session: Session) -> None:
         self.manifest = manifest = bundle.manifest
         self.session = session
+        self.progressed_at = 0.0
+        """When a call to the session last returned, which tells long work from a hang."""
         self.tokenizer = open_tokenizer(bundle.folder / TOKENIZER, manifest.wordpiece)
         self.sides = SideEncoder(session.side_fields, manifest.known, self.tokenizer)
         self._context = manifest.context and ContextSession(bundle.folder / manifest.context)
@@ -51,6 +54,7 @@ class Model:
             rows, places = pieces.rows(batch)
             feed = {field: values[pieces.text[batch]] for field, values in sides.items()}
             features[batch], attention[places] = self.session.run(feed | {"tokens": rows})
+            self.progressed_at = time.monotonic()
         if not (np.isfinite(features).all() and np.isfinite(attention[:-1]).all()):
             raise FloatingPointError("the model's output is not a number")
 

@@ -42,7 +42,8 @@ class Health:
         if not (pipeline := self.pipelines.get(kind)):
             return State.WARMING
         now, scoring_since = time.monotonic(), pipeline.batcher.scoring_since
-        if scoring_since and now - scoring_since > self.settings.wedged_seconds:
+        moved = scoring_since and max(scoring_since, pipeline.batcher.scorer.model.progressed_at)
+        if moved and now - moved > self.settings.wedged_seconds:
             return State.WEDGED
         if not self.consumer:
             return State.JOINING

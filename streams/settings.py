@@ -71,7 +71,7 @@ class Settings(BaseSettings):
     http_host: str = Field("127.0.0.1", description="Any but loopback needs a token.")
     http_port: int | None = Field(None, ge=0, le=65535, description="6066, or any free port.")
     http_token: SecretStr | None = Field(None, description="What HTTP clients must present.")
-    wedged_seconds: float = Field(120, gt=0, description="Scoring for so long fails the probes.")
+    wedged_seconds: float = Field(120, gt=0, description="A scorer stuck so long is wedged.")
     # Kubernetes kills 30 s after SIGTERM.
     drain_seconds: float = Field(25, gt=0, description="The most that stopping may take.")
 

@@ -1,5 +1,6 @@
 import base64
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
@@ -183,6 +184,16 @@ def test_the_probes_tell_warming_from_idle_from_wedged(stack, tmp_path):
         stack.client.send("posts", [POST])
         worker.wait_until(lambda: probes() == ("wedged", 503, 503))
         worker.process.kill()
+
+
+def test_a_long_review_is_not_a_wedged_scorer(stack):
+    stack.start_worker(wedged_seconds=2, threads=1)
+    stack.client.send("reviews", [{"id": 1, "text": "a, b; " * 15_000}])
+    states = set()
+    while stack.entry("review:1") is None:
+        states.add(stack.call("/livez")[1]["states"]["reviews"])
+        time.sleep(0.1)
+    assert states - {"idle"} == {"scoring"}
 
 
 def test_other_peoples_topics_and_fields(stack, feedscore):
