@@ -20,11 +20,16 @@ COMMIT_SECONDS = 2.5
 """Long enough for a worker to commit whatever it would."""
 
 
+def _busy_worker(rig: Rig, **settings: object) -> tuple[float, Child]:
+    """When it was started, and a worker in a backlog that outlasts the fault."""
+    rig.send(100_000 if rig.full else 20_000)
+    return time.monotonic(), rig.worker(None if rig.full else "dawdles", **settings)
+
+
 def sigkill(rig: Rig) -> Audit:
     chance, resumed = random.Random(0), []
     for _ in range(20 if rig.full else 2):
-        rig.send(60_000 if rig.full else 30_000)
-        started, worker = time.monotonic(), rig.worker()
+        started, worker = _busy_worker(rig)
         rig.wait_for_output(worker)
         resumed.append(time.monotonic() - started)
         time.sleep(chance.uniform(0, 1.5 if rig.full else 0.3))
@@ -47,8 +52,7 @@ def sigkill_on_first_record(rig: Rig, fault: str = "stalls") -> Audit:
 
 def sigterm(rig: Rig) -> Audit:
     for _ in range(5 if rig.full else 1):
-        rig.send(60_000)
-        rig.wait_for_output(worker := rig.worker())
+        rig.wait_for_output(worker := _busy_worker(rig)[1])
         assert worker.stop() == 0
         assert rig.lag() > 0, "the signal came too late to mean anything"
     found = rig.finish(rig.worker())
@@ -69,9 +73,9 @@ def workers_come_and_go(rig: Rig) -> Audit:
 
 def former_owner_wakes(rig: Rig) -> Audit:
     """It is frozen with old records in hand, and publishes them after their ids have moved on."""
-    rig.send(60_000)
-    rig.wait_for_output(frozen := rig.worker())
-    frozen.process.send_signal(signal.SIGSTOP)
+    rig.send(5 * IDS)
+    frozen = rig.worker("freezes_before_publishing")
+    frozen.wait_for_log("freezing")
     successor = rig.worker()
     successor.wait_until(lambda: rig.lag() == 0)
     before = rig.outputs()
@@ -93,8 +97,7 @@ def broker_away(rig: Rig) -> Audit:
 
 def sigterm_while_broker_away(rig: Rig) -> Audit:
     deadline = 25 if rig.full else 2
-    [broker], worker = rig.services.brokers, rig.worker(drain_seconds=deadline)
-    rig.send(60_000)
+    [broker], (_, worker) = rig.services.brokers, _busy_worker(rig, drain_seconds=deadline)
     rig.wait_for_output(worker)
     broker.stop()
     started, status = time.monotonic(), worker.stop()
@@ -249,12 +252,12 @@ def partitions_added(rig: Rig) -> Audit:
 def backlog(rig: Rig) -> Audit:
     for _ in range(10 if rig.full else 1):
         rig.send(100_000)
-    _watch_memory(rig, worker := rig.worker(kinds="posts,reviews"), lambda: rig.lag() == 0)
+    _watch_memory(rig, worker := rig.worker_of_every_kind(), lambda: rig.lag() == 0)
     return rig.finish(worker)
 
 
 def soak(rig: Rig) -> Audit:
-    worker = rig.worker(kinds="posts,reviews")
+    worker = rig.worker_of_every_kind()
     end = time.monotonic() + (1200 if rig.full else 2)
     with rig.flowing(1000):
         _watch_memory(rig, worker, lambda: time.monotonic() > end)

@@ -1,21 +1,41 @@
 """A worker with one fault built in: python -m load_tests.drills.faulty_worker FAULT"""
 
+import os
+import signal
 import sys
 import time
 from contextlib import asynccontextmanager
 
 from scorers.model import Model
+from scorers.posts import PostScorer
 from streams import worker
 from streams.cli import prepare_process
 from streams.kafka.chunks import ChunkConsumer
+from streams.kafka.publisher import Publisher
 from streams.settings import Settings
 
 POISON = "poison"
-read, batch = Model.read, ChunkConsumer.batch
+read, batch, publish = Model.read, ChunkConsumer.batch, Publisher.publish
 
 
 def stalls() -> None:
     Model.read = lambda *_: print("stalled", flush=True) or time.sleep(3600)
+
+
+def dawdles() -> None:
+    """A thousand events a second."""
+    PostScorer.batch_bytes = 50_000
+    Model.read = lambda self, texts, sides: time.sleep(len(texts) / 1000) or read(self, texts, sides)
+
+
+def freezes_before_publishing() -> None:
+    def freeze_once(self: Publisher, batches: object) -> object:
+        Publisher.publish = publish
+        print("freezing", flush=True)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        return publish(self, batches)
+
+    Publisher.publish = freeze_once
 
 
 def raises_on_poison() -> None:

@@ -17,6 +17,7 @@ from load_tests import corpus
 from load_tests.client import PATIENCE_SECONDS, Client
 from load_tests.drills.audit import Audit, audit
 from load_tests.launch import WORKER, launch, module
+from scorers import Kind
 from streams.demo import http_address
 from streams.local.processes import Child
 from streams.local.services import Services
@@ -51,6 +52,14 @@ class Rig(ExitStack):
         worker = launch(self.services, command, uuid.uuid4().hex, **own | settings)
         self.callback(worker.stop, signal.SIGKILL)
         return worker
+
+    def worker_of_every_kind(self) -> Child:
+        """The other kinds get empty topics: the shared ones hold what others have sent."""
+        idle = {f"{kind}_topic": f"{self.topic}-{kind}" for kind in Kind if kind != Kind.POSTS}
+        for topic in idle.values():
+            self.client.create(topic, 1)
+            self.client.create(f"{topic}.scored", 1)
+        return self.worker(kinds=",".join(Kind), **idle)
 
     def produce(self, count: int, producer: Producer | None = None, **fields: object) -> None:
         """Edits and deletes of a few ids, so that order matters. It does not wait."""
