@@ -20,6 +20,8 @@ CARD = "README.md"
 class Bundle:
     folder: Path
     manifest: Manifest
+    encoder_folder: Path | None = None
+    """Where to find `manifest.encoder`, in place of Hugging Face."""
 
     @classmethod
     def open(cls, folder: Path) -> "Bundle":

@@ -10,6 +10,8 @@ PURPOSES = {
     "learnt what its data's voters liked, which is not what is true or good.",
     "reviews": "Gives the probability that each sentence of an English review is a spoiler. It "
     "misses some spoilers and hides some harmless sentences.",
+    "books": "Gives the probability that readers rate an English book 3.5 or more, and its genre, "
+    "from its opening. Much of what it knows is which kinds of book its data's readers liked.",
 }
 
 
@@ -17,14 +19,15 @@ def model_card(manifest: Manifest) -> str:
     facts = {
         "architecture": manifest.architecture,
         "started from": manifest.base_model,
+        "encoder, fetched on first use": manifest.encoder and manifest.encoder.name,
         "distilled from": ", ".join(manifest.teachers),
         "window": f"{manifest.window} tokens",
         "threshold": manifest.threshold,
-        "reads neighbouring sentences": manifest.context and "yes",
+        "reads sentences together": manifest.context and "yes",
         **{f"known {field}": _some(names) for field, names in manifest.known.items()},
     }
     parts = [
-        f"# {manifest.kind} model {manifest.name}@{manifest.version}",
+        f"# {manifest.kind} model {manifest.reference}",
         PURPOSES.get(manifest.kind),
         _table(["", ""], [fact for fact in facts.items() if fact[1]]),
         "## Data",

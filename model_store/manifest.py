@@ -10,6 +10,7 @@ FORMAT_VERSION = 1
 
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "weights.bin"
+ENCODER = "model.safetensors"
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
@@ -33,6 +34,14 @@ class Graph(Frozen):
     file: Name
     tolerance: float
     """How far its outputs may lie from the references."""
+
+
+class Encoder(Frozen):
+    """Pretrained weights that the graphs read, and that the bundle does not hold."""
+
+    name: str
+    """On Hugging Face."""
+    sha256: str
 
 
 class Reference(Frozen):
@@ -73,6 +82,7 @@ class Manifest(Frozen):
     name: Name
     architecture: str
     base_model: str
+    encoder: Encoder | None = None
     teachers: list[str] = []
     command: str = ""
     """What trained it."""
@@ -86,7 +96,7 @@ class Manifest(Frozen):
     metrics: dict[str, list[Figure]] = {}
     data: list[Dataset] = []
     context: Name | None = None
-    """The graph that reads a review's sentences together."""
+    """The graph that reads a review's or a book's sentences together."""
     graphs: dict[Target, Graph] = {}
     sha256: dict[Name, str] = {}
     references: list[Reference] = []
@@ -106,5 +116,11 @@ class Manifest(Frozen):
             self.calibration.slope,
             self.calibration.intercept,
             self.threshold,
+            *([self.encoder.sha256] if self.encoder else []),
         )
         return hashlib.sha256(repr(deciding).encode()).hexdigest()[:12]
+
+    @property
+    def reference(self) -> str:
+        """How commands and the store name it."""
+        return f"{self.name}@{self.version}"

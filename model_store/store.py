@@ -93,7 +93,7 @@ class ModelStore:
 
     def promote(self, bundle: Bundle, name: str) -> Bundle:
         added = self.add(bundle)
-        kind, entry = added.manifest.kind, f"{added.manifest.name}@{added.manifest.version}"
+        kind, entry = added.manifest.kind, added.manifest.reference
         with self._changing(kind, name) as scratch:
             if self.history(kind, name)[-1:] != [entry]:
                 self._rewrite(scratch, [*_lines(scratch.parent / HISTORY), entry])

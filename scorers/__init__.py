@@ -7,6 +7,7 @@ True
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from model_store.errors import FeedscoreError
 
 if TYPE_CHECKING:
-    from scorers.judging import Cache
+    from scorers.caching import Cache
     from scorers.scorer import Scorer
 
 __all__ = ["Device", "FeedscoreError", "Kind", "MaskStyle", "load"]
@@ -23,12 +24,14 @@ __all__ = ["Device", "FeedscoreError", "Kind", "MaskStyle", "load"]
 class Kind(StrEnum):
     POSTS = "posts"
     REVIEWS = "reviews"
+    BOOKS = "books"
 
 
 class Device(StrEnum):
     AUTO = "auto"
     CPU = "cpu"
     CUDA = "cuda"
+    TENSORRT = "tensorrt"
 
 
 class MaskStyle(StrEnum):
@@ -51,22 +54,32 @@ def load(
     threshold: float | None = None,
     mask_style: str = MaskStyle.PLACEHOLDER,
     hide_out_of_scope: bool = True,
+    encoder: str | Path | None = None,
     cache: "Cache | None" = None,
+    lazily: bool = False,
 ) -> "Scorer[Any]":
-    """Verify, load and warm a model: `name`, `name@version` or a bundle's folder."""
+    """Verify, load and warm a model: `name`, `name@version` or a bundle's folder.
+
+    `lazily` leaves a model whose encoder must be fetched until `scorer.model.open()`.
+    """
     # Imported here so that `feedscore --help` does not wait for ONNX Runtime.
     from model_store.store import ModelStore
+    from scorers.books import BookScorer
     from scorers.masking import Policy
     from scorers.model import Model
     from scorers.posts import PostScorer
     from scorers.reviews import ReviewScorer
-    from scorers.sessions import open_session
 
     for value, choices in (kind, Kind), (device, Device), (mask_style, MaskStyle):
         if value not in list(choices):
             raise FeedscoreError(f"{value!r} is not one of {', '.join(choices)}")
     found = ModelStore(store).find(kind, str(model))
-    loaded = Model(found, open_session(found, Device(device), threads))
+    found = replace(found, encoder_folder=Path(encoder) if encoder else None)
+    loaded = Model(found, Device(device), threads)
+    if not (lazily and found.manifest.encoder and not encoder):
+        loaded.open()
+    if kind == Kind.BOOKS:
+        return BookScorer(loaded, fields or {}, cache)
     if kind == Kind.POSTS:
         return PostScorer(loaded, fields or {})
     threshold = found.manifest.threshold if threshold is None else threshold

@@ -3,8 +3,12 @@
 from model_store.errors import FeedscoreError
 
 
-class OverLimitError(Exception):
-    """An event turned out to be past a stated limit. It is rejected; the rest go on."""
+class UnscorableError(Exception):
+    """An event turned out to be past a limit, or unreadable. It is rejected; the rest go on."""
+
+    def __init__(self, reason: str, cause: str) -> None:
+        super().__init__(cause)
+        self.reason = reason
 
 
 class DeviceError(FeedscoreError):

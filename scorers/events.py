@@ -59,7 +59,13 @@ class Review(Event):
     created_at: NotRequired[Time | None]
 
 
-SCHEMAS: dict[Kind, type[Event]] = {Kind.POSTS: Post, Kind.REVIEWS: Review}
+class Book(Event):
+    text: str
+    title: NotRequired[Annotated[str, StringConstraints(max_length=MAX_TITLE_CHARACTERS)] | None]
+    created_at: NotRequired[Time | None]
+
+
+SCHEMAS: dict[Kind, type[Event]] = {Kind.POSTS: Post, Kind.REVIEWS: Review, Kind.BOOKS: Book}
 
 Scored = dict[str, Any]
 

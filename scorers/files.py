@@ -19,6 +19,7 @@ import orjson
 
 from scorers.errors import DataError
 from scorers.events import MAX_EVENT_BYTES
+from scorers.openings import MOST_CHARACTERS
 from scorers.progress import progress_bar
 
 Columns = Sequence[tuple[str, ...]]
@@ -38,19 +39,25 @@ class Source:
     """Records as JSON, about so many bytes at a time."""
 
     @classmethod
-    def of_file(cls, path: Path | None) -> "Source":
-        return cls(path.name if path else "standard input", partial(read_batches, path))
+    def of_file(cls, path: Path | None, prose: bool = False) -> "Source":
+        name = path.name if path else "standard input"
+        return cls(name, partial(read_batches, path, prose=prose))
 
 
-def read_batches(path: Path | None, columns: Columns, batch_bytes: int) -> Iterator[list[bytes]]:
-    """`None` is standard input. A batch is what has arrived, so a slow pipe is not kept waiting."""
+def read_batches(
+    path: Path | None, columns: Columns, batch_bytes: int, prose: bool = False
+) -> Iterator[list[bytes]]:
+    """`None` is standard input. A batch is what has arrived, so a slow pipe is not kept waiting.
+
+    With `prose`, a file in none of the formats is one record's `text`.
+    """
     name = path or "standard input"
     try:
         with ExitStack() as stack:
             file = stack.enter_context(open(path or sys.stdin.fileno(), "rb"))  # noqa: PTH123
             size = path.stat().st_size if path and path.is_file() else None
             show = stack.enter_context(progress_bar(f"reading {name}", size)) if size else None
-            for batch in _by_format(file, str(name).lower(), columns, batch_bytes):
+            for batch in _by_format(file, path, columns, batch_bytes, prose):
                 yield batch
                 if show and not file.closed:
                     show(file.tell())
@@ -60,10 +67,13 @@ def read_batches(path: Path | None, columns: Columns, batch_bytes: int) -> Itera
         raise DataError(f"cannot read {name}: {getattr(error, 'strerror', 0) or error}") from error
 
 
-def _by_format(file: Any, name: str, columns: Columns, size: int) -> Iterator[list[bytes]]:
+def _by_format(
+    file: Any, path: Path | None, columns: Columns, size: int, prose: bool
+) -> Iterator[list[bytes]]:
     if file.peek(2)[:2] == b"\x1f\x8b":
         file = io.BufferedReader(gzip.GzipFile(fileobj=file))
-    suffix = Path(name.removesuffix(".gz")).suffix
+    name = Path(re.sub(r"(?i)\.gz$", "", path.name if path else "") or "book")
+    suffix = name.suffix.lower()
     if file.peek(3).startswith(codecs.BOM_UTF8):
         file.read(3)
     if suffix == ".parquet":
@@ -73,6 +83,9 @@ def _by_format(file: Any, name: str, columns: Columns, size: int) -> Iterator[li
     # In JSON Lines, an array on the first line is only a bad record.
     if (array := OPENS_ARRAY.match(file.peek(1))) and (suffix != ".jsonl" or b"\n" in array[1]):
         return _batched(_array_items(file), size)
+    if prose and path and "json" not in suffix and not file.peek(1).lstrip().startswith(b"{"):
+        text = io.TextIOWrapper(file, "utf-8", newline="").read(MOST_CHARACTERS)
+        return _batched([{"id": name.stem, "text": text}], size)
     return _line_batches(file, size)
 
 

@@ -1,14 +1,12 @@
 """The model's verdict on each sentence of some texts, from the cache where it has them."""
 
-import hashlib
-from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
-import orjson
 
-from scorers.errors import OverLimitError
+from scorers.caching import Cache, recall_or
+from scorers.errors import UnscorableError
 from scorers.model import Model
 from scorers.plain import Plain
 from scorers.scope import OutOfScope, out_of_scope
@@ -16,8 +14,6 @@ from scorers.sentences import split_sentences
 from scorers.tokens import Floats
 
 MAX_SENTENCES = 20_000
-CACHE_FORMAT = 1
-"""Part of each cache key. Raise it when splitting or `Verdicts` changes."""
 
 Word = tuple[int, int, float]
 """Its offsets count from the start of its sentence."""
@@ -36,11 +32,6 @@ class Sentence(NamedTuple):
     words: list[Word]
 
 
-class Cache(Protocol):
-    def get(self, keys: Sequence[str]) -> Sequence[bytes | None]: ...
-    def put(self, entries: Mapping[str, bytes]) -> None: ...
-
-
 class Judge:
     """Lives for one batch, in which no sentence goes through the model twice."""
 
@@ -50,7 +41,7 @@ class Judge:
 
     def __call__(self, reviews: list[tuple[Plain, tuple[str, ...]]]) -> list[list[Sentence]]:
         distinct = dict.fromkeys((plain.text, sides) for plain, sides in reviews)
-        judged = self._recall_or_judge(list(distinct))
+        judged = recall_or(self._judge, list(distinct), self._model, self._cache)
         return [
             [
                 Sentence(
@@ -64,24 +55,11 @@ class Judge:
             for plain, sides in reviews
         ]
 
-    def _recall_or_judge(self, reviews: list[Passage]) -> dict[Passage, Verdicts]:
-        if self._cache is None:
-            return self._judge(reviews)
-        keys = {review: self._key(review) for review in reviews}
-        found = zip(reviews, self._cache.get(list(keys.values())), strict=True)
-        recalled = {review: orjson.loads(entry) for review, entry in found if entry is not None}
-        judged = self._judge([review for review in reviews if review not in recalled])
-        self._cache.put({keys[review]: orjson.dumps(each) for review, each in judged.items()})
-        return recalled | judged
-
-    def _key(self, review: Passage) -> str:
-        inputs = CACHE_FORMAT, self._model.manifest.version, self._model.session.device, review
-        return hashlib.blake2b(orjson.dumps(inputs), digest_size=16).hexdigest()
-
     def _judge(self, reviews: list[Passage]) -> dict[Passage, Verdicts]:
         spans = [split_sentences(text) for text, _ in reviews]
         if (most := max(map(len, spans), default=0)) > MAX_SENTENCES:
-            raise OverLimitError(f"text: has {most} sentences; the limit is {MAX_SENTENCES}")
+            cause = f"text: has {most} sentences; the limit is {MAX_SENTENCES}"
+            raise UnscorableError("too_large", cause)
         sentences = [
             (text[start:end], sides)
             for (text, sides), its_spans in zip(reviews, spans, strict=True)

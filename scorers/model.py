@@ -3,7 +3,9 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +13,11 @@ from numpy.typing import NDArray
 from model_store.bundle import Bundle
 from model_store.errors import BundleError
 from model_store.manifest import TOKENIZER, Calibration
+from scorers import Device
 from scorers.attention import TopWords, top_words
 from scorers.batching import Pieces, plan_batches
-from scorers.sessions import ContextSession, Session
+from scorers.devices import open_session, wants_gpu
+from scorers.sessions import ContextSession, is_small
 from scorers.sides import SideEncoder, Sides
 from scorers.tokens import Floats, open_tokenizer
 
@@ -31,22 +35,33 @@ def calibrated(logits: Floats, calibration: Calibration) -> NDArray[np.float64]:
 
 
 class Model:
-    def __init__(self, bundle: Bundle, session: Session) -> None:
+    def __init__(
+        self, bundle: Bundle, device: Device = Device.AUTO, threads: int | None = None
+    ) -> None:
         self.manifest = manifest = bundle.manifest
-        self.session = session
+        self.small = is_small(bundle)
+        self.on_gpu = wants_gpu(bundle, device)
+        self.is_open = False
+        self._open_session = partial(open_session, bundle, device, threads)
         self.progressed_at = 0.0
         """When a call to the session last returned, which tells long work from a hang."""
         self.tokenizer = open_tokenizer(bundle.folder / TOKENIZER, manifest.wordpiece)
-        self.sides = SideEncoder(session.side_fields, manifest.known, self.tokenizer)
-        self._context = manifest.context and ContextSession(bundle.folder / manifest.context)
+        self.context = manifest.context and ContextSession(bundle.folder / manifest.context)
         for reference in manifest.references:
             pieces = Pieces(self.tokenizer, [reference.text], manifest.window)
             if pieces.rows(pieces.first_of_text)[0][0].tolist() != reference.tokens:
                 raise BundleError(f"{bundle.folder}: the tokenizer gives other ids than at export")
 
-    def read(self, texts: list[str], sides: Sides) -> Readings:
-        """A text longer than the window gets the features of its highest piece."""
-        pieces = Pieces(self.tokenizer, texts, self.manifest.window)
+    def open(self) -> Self:
+        """Start the session, which may have to fetch an encoder. Nothing is read before this."""
+        if not self.is_open:
+            self.session = self._open_session()
+            self.sides = SideEncoder(self.session.side_fields, self.manifest.known, self.tokenizer)
+            self.on_gpu, self.is_open = self.session.device != Device.CPU, True
+        return self
+
+    def read_pieces(self, pieces: Pieces, sides: Sides) -> tuple[Floats, Floats]:
+        """The features of each piece, and the attention on each token."""
         features = np.empty((len(pieces.text), self.session.features), np.float32)
         # The spare last cell takes the attention on [CLS], [SEP] and padding.
         attention = np.empty(len(pieces.tokens.ids) + 1, np.float32)
@@ -57,16 +72,22 @@ class Model:
             self.progressed_at = time.monotonic()
         if not (np.isfinite(features).all() and np.isfinite(attention[:-1]).all()):
             raise FloatingPointError("the model's output is not a number")
+        return features, attention[:-1]
 
+    def read(self, texts: list[str], sides: Sides) -> Readings:
+        """A text longer than the window gets the features of its highest piece."""
+        pieces = Pieces(self.tokenizer, texts, self.manifest.window)
+        features, attention = self.read_pieces(pieces, sides)
         # Across pieces, words count as much as their piece scored.
         shares = calibrated(features[:, 0], self.manifest.calibration).astype(np.float32)
-        weighted = attention[:-1] * np.repeat(shares, pieces.lengths - 2)
+        weighted = attention * np.repeat(shares, pieces.lengths - 2)
         return Readings(pieces.highest(features), top_words(pieces.tokens, weighted))
 
     def scores(self, features: Floats, documents: Sequence[int] = ()) -> list[float]:
         """Each run of rows between two of the bounds in `documents` is read together."""
         logits = features[:, 0].copy()
-        if self._context:
+        if self.context:
             for first, last in pairwise(documents):
-                logits[first:last] = self._context.run(features[first:last])
+                if first < last:
+                    logits[first:last] = self.context.run(features=features[first:last])[0]
         return calibrated(logits, self.manifest.calibration).round(4).tolist()

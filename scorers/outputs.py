@@ -77,6 +77,31 @@ class ScoredReview(ScoredEvent):
     sentences: list[ScoredSentence]
 
 
+Effect = Annotated[float, Field(description="How much lower `success` would be without it.")]
+
+
+class Index(TypedDict):
+    value: float
+    effect: Effect
+
+
+class Passage(TypedDict):
+    start: int
+    end: int
+    effect: Effect
+    excerpt: str
+
+
+class ScoredBook(ScoredEvent):
+    title: NotRequired[str | None]
+    success: Annotated[Share, Field(description="The probability of a rating of 3.5 or more.")]
+    threshold: Annotated[Share, Field(description="From here, call it a success.")]
+    genre: str | None
+    readability: dict[str, Index]
+    sentences_read: int
+    passages: list[Passage]
+
+
 class Deleted(TypedDict):
     id: str | int
     deleted: Literal[True]
@@ -102,4 +127,8 @@ class Rejected(TypedDict):
     value: Annotated[str | None, Field(description="The start of the record's value.")]
 
 
-SCORED: dict[Kind, type] = {Kind.POSTS: ScoredPost, Kind.REVIEWS: ScoredReview}
+SCORED: dict[Kind, type] = {
+    Kind.POSTS: ScoredPost,
+    Kind.REVIEWS: ScoredReview,
+    Kind.BOOKS: ScoredBook,
+}

@@ -1,7 +1,10 @@
 """From JSON to a valid event, whatever its producer calls the fields."""
 
+import contextlib
 import types
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import repeat
+from operator import contains
 from typing import Any, Generic, TypeVar
 
 from pydantic import (
@@ -14,7 +17,7 @@ from pydantic import (
 )
 
 from model_store.errors import FeedscoreError
-from scorers.events import MAX_EVENT_BYTES, Deletion, Event, Rejection
+from scorers.events import MAX_EVENT_BYTES, Book, Deletion, Event, Rejection
 
 E = TypeVar("E", bound=Event)
 
@@ -28,7 +31,18 @@ class Parser(Generic[E]):
         required = schema.__required_keys__  # type: ignore[attr-defined]
         self.columns = [(fields.get(name, name), name) for name in sorted(required)]
         """What a CSV file must have."""
+        self.prose = schema is Book
+        """Whether a plain text file is an event."""
         self._whole, self._head = _validator(schema, fields), _validator(Event, fields)
+
+    def parse_all(self, values: Sequence[bytes]) -> list[E] | None:
+        """The usual case, with no Python for each: `None` unless all are valid and none deletes."""
+        if max(map(len, values), default=0) <= MAX_EVENT_BYTES:
+            with contextlib.suppress(ValidationError):
+                events = list(map(self._whole, values))
+                if not any(map(contains, events, repeat("deleted"))):
+                    return events
+        return None
 
     def parse(self, value: bytes) -> E | Deletion | Rejection:
         if len(value) > MAX_EVENT_BYTES:

@@ -9,7 +9,8 @@ from scorers.scorer import Scorer
 class PostScorer(Scorer[Post]):
     schema = Post
     score_field = "popularity"
-    batch_bytes = 500_000
+    group_field = "community"
+    cpu_batch_bytes = 500_000
 
     def _score(self, events: list[Post], stamp: Scored) -> list[Outcome]:
         titles = [post["title"] for post in events]

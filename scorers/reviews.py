@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from scorers.caching import Cache
 from scorers.events import Outcome, Review, Scored
-from scorers.judging import Cache, Judge, Sentence
+from scorers.judging import Judge, Sentence
 from scorers.markup import Marked, read_marks
 from scorers.masking import Masking, Policy
 from scorers.model import Model
@@ -16,13 +17,15 @@ NOT_ECHOED = {"text", "markup", "item_title", "user_id"}
 class ReviewScorer(Scorer[Review]):
     schema = Review
     score_field = "spoiler"
-    batch_bytes = 32_000
+    group_field = "item_id"
+    hides = True
+    cpu_batch_bytes = 32_000
 
     def __init__(
         self, model: Model, fields: Mapping[str, str], policy: Policy, cache: Cache | None = None
     ) -> None:
-        super().__init__(model, fields)
-        self.policy, self.threshold, self._cache = policy, policy.threshold, cache
+        super().__init__(model, fields, cache)
+        self.policy, self.threshold = policy, policy.threshold
 
     def first_look(
         self, reviews: list[Review], judge: Judge | None = None
@@ -32,13 +35,13 @@ class ReviewScorer(Scorer[Review]):
         plains = [
             (each.plain, self._sides(review)) for each, review in zip(marked, reviews, strict=True)
         ]
-        return list(zip(marked, (judge or Judge(self.model, self._cache))(plains), strict=True))
+        return list(zip(marked, (judge or Judge(self.model, self.cache))(plains), strict=True))
 
     def _sides(self, review: Review) -> tuple[str, ...]:
         return tuple(_side(review, field) for field in self.model.sides.fields)
 
     def _score(self, events: list[Review], stamp: Scored) -> list[Outcome]:
-        judge = Judge(self.model, self._cache)
+        judge = Judge(self.model, self.cache)
         maskings = [Masking(*each, self.policy) for each in self.first_look(events, judge)]
         # Judging what is left until it is clean is what makes masking twice equal masking once.
         unsettled = [at for at, masking in enumerate(maskings) if masking.masks]

@@ -4,35 +4,49 @@ import json
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any, ClassVar, Generic
 
 import orjson
 
 from scorers.batching import cut_by_size
-from scorers.errors import OverLimitError
+from scorers.caching import Cache
+from scorers.errors import UnscorableError
 from scorers.events import Deletion, Event, Outcome, Rejection, Scored, as_result
 from scorers.model import Model
 from scorers.parsing import E, Parser
 
 log = logging.getLogger("feedscore")
 
+GPU_BATCH_BYTES = 500_000
+
 
 class Scorer(ABC, Generic[E]):
     schema: type[E]
     score_field: ClassVar[str]
-    batch_bytes: ClassVar[int]
+    group_field: ClassVar[str]
+    """Of a scored event: what reports slice by."""
+    cpu_batch_bytes: ClassVar[int]
     """So much JSON spreads the costs of a batch, and is still soon done."""
-    threshold: float | None = None
+    hides: ClassVar[bool] = False
+    """Whether its threshold masks text."""
 
-    def __init__(self, model: Model, fields: Mapping[str, str]) -> None:
-        self.model = model
+    def __init__(self, model: Model, fields: Mapping[str, str], cache: Cache | None = None) -> None:
+        self.model, self.cache = model, cache
+        self.threshold = model.manifest.threshold
         self.parser = Parser(self.schema, fields)
         self.identity = {"name": model.manifest.name, "version": model.manifest.version}
 
     @property
-    def device(self) -> str:
-        return self.model.session.device
+    def device(self) -> str | None:
+        """`None` until the model is open."""
+        return self.model.session.device if self.model.is_open else None
+
+    @property
+    def batch_bytes(self) -> int:
+        return max(self.cpu_batch_bytes, GPU_BATCH_BYTES * self.model.on_gpu)
 
     def score(self, records: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         """One result for each record, in order: a scored event, or `{"error": cause}`."""
@@ -47,11 +61,20 @@ class Scorer(ABC, Generic[E]):
 
     def score_json(self, values: Sequence[bytes]) -> list[Outcome]:
         """One outcome for each JSON document. It raises only if the device has failed."""
+        lanes = min(self.model.session.lanes, len(values))
+        if lanes < 2:
+            return self._score_json(values)
+        # While one lane waits for the GPU, the other parses, tokenises, copies and masks.
+        parts = cut_by_size(map(len, values), sum(map(len, values)) // (2 * lanes) + 1)
+        with ThreadPoolExecutor(lanes) as pool:
+            return list(chain(*pool.map(self._score_json, [values[part] for part in parts])))
+
+    def _score_json(self, values: Sequence[bytes]) -> list[Outcome]:
+        if valid := self.parser.parse_all(values):
+            return self._score_or_bisect(valid)
         parsed = list(map(self.parser.parse, values))
         events = [event for event in parsed if isinstance(event, dict)]
         outcomes = self._score_or_bisect(events) if events else []  # type: ignore[arg-type]
-        if len(events) == len(parsed):
-            return outcomes
         scored = iter(outcomes)
         return [each if isinstance(each, Deletion | Rejection) else next(scored) for each in parsed]
 
@@ -63,8 +86,8 @@ class Scorer(ABC, Generic[E]):
         now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         try:
             return self._score(events, {"model": self.identity, "scored_at": now})
-        except OverLimitError as error:
-            reason, cause = "too_large", str(error)
+        except UnscorableError as error:
+            reason, cause = error.reason, str(error)
         except Exception as error:
             # If the references fail too, the fault is the device's and no record is to blame.
             self.model.session.check()

@@ -19,6 +19,7 @@ class SubwordTokenizer:
     def __init__(self, path: Path) -> None:
         self._tokenizer = tokenizers.Tokenizer.from_file(str(path))
         self.cls, self.sep = (id_ + ID_SHIFT for id_ in self._tokenizer.encode("").ids)
+        self.size = self._tokenizer.get_vocab_size() + ID_SHIFT
 
     def encode(self, texts: Sequence[str]) -> Tokens:
         words: list[tuple[int, int]] = []

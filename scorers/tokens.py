@@ -34,6 +34,8 @@ class Tokenizer(Protocol):
 
     cls: int
     sep: int
+    size: int
+    """One more than the highest id."""
 
     def encode(self, texts: Sequence[str]) -> Tokens: ...
 

@@ -22,7 +22,8 @@ class WordPieceTokenizer:
         self._wordpiece = tokie.Tokenizer.from_json(str(path))
         vocabulary = self._wordpiece.get_vocab()
         self.cls, self.sep = vocabulary["[CLS]"], vocabulary["[SEP]"]
-        self._opens_unit = np.ones(len(vocabulary), bool)
+        self.size = len(vocabulary)
+        self._opens_unit = np.ones(self.size, bool)
         self._opens_unit[[id_ for piece, id_ in vocabulary.items() if piece[:2] == "##"]] = False
         self._classes = np.full(0x110000, UNSEEN, np.uint8)
 

@@ -6,7 +6,9 @@ from hypothesis import settings
 
 import scorers
 from load_tests.launch import FEEDSCORE
-from model_store.store import BUNDLED
+from model_store import encoders
+from model_store.errors import BundleError
+from model_store.store import BUNDLED, ModelStore
 from streams.local.services import local_services
 from streams.settings import Settings
 
@@ -37,6 +39,24 @@ def posts():
 @pytest.fixture(scope="session")
 def reviews():
     return scorers.load("reviews", device="cpu", store=BUNDLED)
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    """The folder of the bundled books model's encoder, which is downloaded once."""
+    try:
+        return encoders.locate(
+            ModelStore(BUNDLED).find("books", "default").manifest.encoder.name
+        ).parent
+    except BundleError as error:
+        if "cannot fetch" not in str(error):
+            raise
+        pytest.skip("needs Hugging Face")
+
+
+@pytest.fixture(scope="session")
+def books(encoder):
+    return scorers.load("books", device="cpu", store=BUNDLED, encoder=encoder)
 
 
 @pytest.fixture(scope="session")

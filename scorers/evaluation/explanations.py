@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LogisticRegression
 
 from scorers.errors import DataError
 from scorers.evaluation import scoring
 from scorers.evaluation.figures import Measure, Scores, compare, mean_of
-from scorers.evaluation.pages import Row, Section
+from scorers.evaluation.pages import Row, Section, bars
 from scorers.model import Model
 from scorers.subwords import WORD
 
@@ -65,6 +63,9 @@ def _attended(rows: pd.DataFrame, count: int) -> list[tuple[str, float]]:
 
 def _logistic_weights(rows: pd.DataFrame) -> dict[str, float]:
     """Of a one-hot model of which texts lie above the median label."""
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.linear_model import LogisticRegression
+
     rows = rows[rows.label.notna()]
     above = rows.label > min(rows.label.median(), 0.5)
     if above.nunique() < 2 or not rows.text.str.contains(WORD).any():
@@ -93,7 +94,7 @@ def _top_words(table: pd.DataFrame) -> Section:
             for (word, attention), other in zip(attended, best, strict=False)
         ]
         colours = ["C1" if weights.get(word, 0) < 0 else "C0" for word, _ in attended[:15]]
-        charts.append(partial(_bars, dict(attended[:15]), colours, name, "mean attention"))
+        charts.append(partial(bars, dict(attended[:15]), colours, name, "mean attention"))
     note = (
         "Attention says that a word matters, not which way: blue words raise the score of a "
         "one-hot logistic model fitted to the same rows, and orange ones lower it."
@@ -114,7 +115,7 @@ def _across_communities(model: Model, title: str) -> Section:
         for row in read.sort_values("predicted", ascending=False).itertuples()
     ]
     scores = {row["community"]: row["popularity"] for row in rows[:15]}
-    chart = partial(_bars, scores, "C0", "", "expected percentile")
+    chart = partial(bars, scores, "C0", "", "expected percentile")
     note = "A percentile means the same in a large community as in a small one."
     return Section("communities", "One title across communities", rows, note, (chart,), by="title")
 
@@ -133,7 +134,7 @@ def _by_quartile(table: pd.DataFrame) -> Section:
         for quartile, some in table.groupby(np.ceil(4 * places))
     ]
     focus = {f"quartile {row['quartile']}": row["attention_on_top_word"] for row in rows}
-    chart = partial(_bars, focus, "C0", "", "attention on a text's top word")
+    chart = partial(bars, focus, "C0", "", "attention on a text's top word")
     note = f"From the lowest {'real' if graded else 'predicted'} scores to the highest."
     return Section("quartiles", "Attention by score quartile", rows, note, (chart,))
 
@@ -146,7 +147,7 @@ def _faithfulness(model: Model, table: pd.DataFrame) -> Section:
         for row in rows
         for name in ("top", "random")
     }
-    chart = partial(_bars, moves, ["C0", "C2"], "", "mean change in score")
+    chart = partial(bars, moves, ["C0", "C2"], "", "mean change in score")
     note = (
         "How far a score moves when its top words are removed, and when as many random ones are. "
         "Attention is faithful as far as the difference lies above 0."
@@ -179,10 +180,3 @@ def _without(text: str, spans: list[Any]) -> str:
     for start, end, *_ in sorted(spans, reverse=True):
         text = text[:start] + text[end:]
     return text
-
-
-def _bars(values: dict[str, float], colours: Any, title: str, label: str, axes: Any) -> None:
-    axes.barh(range(len(values)), list(values.values()), color=colours)
-    axes.set_yticks(range(len(values)), [name[:30] for name in values])
-    axes.invert_yaxis()
-    axes.set(title=title[:50], xlabel=label)

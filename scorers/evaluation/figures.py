@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from model_store.manifest import Figure, Frozen
@@ -79,6 +80,13 @@ def _figure(measure: Measure, draws: Numbers) -> Figure:
     return Figure(
         measure=measure.name, slice=measure.slice, value=value, low=low, high=high, count=count
     )
+
+
+def on_rows(
+    statistic: Callable[[Scores, Numbers], Statistic], labels: pd.Series, scores: Scores
+) -> Statistic:
+    """On the rows that `labels` has in its index."""
+    return statistic(Scores(scores.values[labels.index], scores.threshold), labels.to_numpy())
 
 
 def mean_of(values: Numbers) -> Statistic:

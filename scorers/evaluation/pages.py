@@ -60,6 +60,13 @@ def _written(cell: object) -> str:
     return "" if cell is None else f"{round(cell, 4):g}" if isinstance(cell, float) else str(cell)
 
 
+def bars(values: dict[str, float], colours: Any, title: str, label: str, axes: Any) -> None:
+    axes.barh(range(len(values)), list(values.values()), color=colours)
+    axes.set_yticks(range(len(values)), [name[:30] for name in values])
+    axes.invert_yaxis()
+    axes.set(title=title[:50], xlabel=label)
+
+
 def write_page(path: Path, heading: str, sections: list[Section]) -> None:
     """With no script, and nothing to fetch."""
     import jinja2

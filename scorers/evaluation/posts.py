@@ -1,10 +1,13 @@
 """Read posts with the scores that they went on to get, or headlines with their clicks."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from scorers.errors import DataError
-from scorers.evaluation import tables
+from scorers.evaluation import popularity, tables
+from scorers.evaluation.figures import Measure
 from scorers.evaluation.tables import Names, Reading, converted, number
 from scorers.files import Source
 from scorers.times import epoch_seconds
@@ -44,11 +47,7 @@ def read(source: Source, reading: Reading) -> pd.DataFrame:
 
     posts["created_at"] = converted(source, posts, "created_at", epoch_seconds)
     if reading.labels:
-        posts["score"] = (
-            tables.late_labels(reading.labels, NAMES, "score", {})
-            .reindex([hash(str(id_)) for id_ in posts.id])
-            .to_numpy()
-        )
+        posts["score"] = tables.labels_of(posts.id, reading.labels, NAMES, "score")
     else:
         posts["score"] = converted(source, posts, "score", number)
     by = reading.split_by or ("time" if posts.created_at.notna().any() else "item")
@@ -56,6 +55,14 @@ def read(source: Source, reading: Reading) -> pd.DataFrame:
     posts["split"] = tables.splits(source, posts, by, groups)
     posts["label"] = percentiles(posts, [posts.community, posts.split])
     return posts[[*tables.COLUMNS, "community", "created_at", "score"]]
+
+
+def late_measures(outcomes: pd.DataFrame) -> Iterable[Measure]:
+    times = outcomes.time.replace(0, np.nan)
+    posts = pd.DataFrame(
+        {"community": outcomes.group, "score": outcomes.value, "created_at": times}
+    )
+    return popularity.measures(posts.assign(label=percentiles(posts, [posts.community])))
 
 
 def percentiles(posts: pd.DataFrame, groups: list[pd.Series]) -> pd.Series:

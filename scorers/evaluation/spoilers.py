@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scorers.evaluation.figures import Measure, Numbers, Scores, Statistic, mean_of
+from scorers.evaluation.figures import Measure, Numbers, Scores, Statistic, mean_of, on_rows
 
 HEADLINE = "ROC-AUC"
 THRESHOLDS = [0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5]
 BINS = 10
+MOST_ITEMS = 8
+FEWEST_SPOILERS = 10
+"""For an item to get figures of its own."""
 
 
 def measures(sentences: pd.DataFrame) -> Iterator[Measure]:
@@ -20,13 +23,17 @@ def measures(sentences: pd.DataFrame) -> Iterator[Measure]:
         if rows.label.nunique() == 2:
             clusters = pd.factorize(rows.cluster)[0]
             for name, statistic in STATISTICS.items():
-                yield Measure(name, source, clusters, partial(_on_rows, statistic, rows.label))
+                yield Measure(name, source, clusters, partial(on_rows, statistic, rows.label))
 
 
-def _on_rows(
-    statistic: Callable[[Scores, Numbers], Statistic], labels: pd.Series, scores: Scores
-) -> Statistic:
-    return statistic(Scores(scores.values[labels.index], scores.threshold), labels.to_numpy())
+def late_measures(outcomes: pd.DataFrame) -> Iterator[Measure]:
+    """All of them on the whole, and the headline on the items with the most spoilers."""
+    table = outcomes.assign(label=(outcomes.value > 0) * 1.0, cluster=outcomes.record)
+    yield from measures(table.assign(source="all"))
+    found = table[table.group != ""].groupby("group", observed=True).label.sum()
+    items = found[found >= FEWEST_SPOILERS].nlargest(MOST_ITEMS).index
+    by_item = measures(table.assign(source=table.group)[table.group.isin(items)])
+    yield from (measure for measure in by_item if measure.name == HEADLINE)
 
 
 def _by_score(scores: Scores, labels: Numbers) -> Callable[[Numbers], tuple[Any, Any]]:

@@ -168,6 +168,11 @@ def late_labels(source: Source, names: Names, label: str, fields: Mapping[str, s
     return labels[~labels.index.duplicated(keep="last")]
 
 
+def labels_of(ids: pd.Series, source: Source, names: Names, label: str) -> np.ndarray:
+    found = late_labels(source, names, label, {})
+    return found.reindex([hash(str(id_)) for id_ in ids]).to_numpy()
+
+
 def splits(source: Source, table: pd.DataFrame, by: str, groups: pd.Series) -> pd.Series:
     """The file's own, or else 80%, 10% and 10%: of time within each group, or of whole groups."""
     if table.presplit.any():

@@ -3,7 +3,7 @@
 import logging
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ import torch
 from onnx import ModelProto
 from torch import nn
 
+from model_store import encoders
 from model_store.bundle import Bundle
 from model_store.manifest import TOKENIZER, Graph, Manifest, Reference, Target
 from scorers.batching import Pieces
@@ -34,7 +35,7 @@ CONTEXT = "context.onnx"
 EXPORT_TOLERANCE = 1e-3
 """Between torch and ONNX while both are fp32."""
 ROUNDING_TOLERANCE = 0.01
-"""Mean difference in score between torch and a graph on 8-bit weights."""
+"""The most distance between torch and a graph on 8-bit weights."""
 SAMPLED_BATCHES = 24
 SAMPLED_TOKENS = 512
 REFERENCE_TOLERANCE: dict[Target, float] = {"portable": 0.01, "cpu": 0.01, "cuda": 0.1}
@@ -48,6 +49,8 @@ REFERENCE_TEXTS = [
     "The café's naïve décor aside, I would read anything that this author writes. " * 3,
 ]
 
+Distance = Callable[[Floats, Floats], float]
+
 
 @contextmanager
 def exported(
@@ -56,20 +59,23 @@ def exported(
     manifest: Manifest,
     pretrained: Pretrained,
     dev: Examples,
+    distance: Distance | None = None,
 ) -> Iterator[Bundle]:
-    """A checked bundle in a temporary folder."""
+    """A checked bundle in a temporary folder. By default, graphs are compared by their scores."""
+    distance = distance or partial(_score_distance, manifest)
     batches = dev.in_order()
     sampled = batches[:: -(-len(batches) // SAMPLED_BATCHES)]
     feeds = [dev.feed(b[: max(SAMPLED_TOKENS // dev.pieces.lengths[b[-1]], 2)]) for b in sampled]
     # Among the samples, or the 8-bit ranges might not reach as far as they do.
     feeds += (reference_feeds := _reference_feeds(pretrained, dev))
-    in_torch = [_in_torch(network, feed) for feed in feeds]
+    by_torch = [in_torch(network, feed) for feed in feeds]
     example = {name: array[[0, 0, 0]] for name, array in reference_feeds[2].items()}
     model = to_onnx(network, example, OUTPUTS)
-    check_export(model, feeds, in_torch)
-    files = derive_graphs(model, feeds) | {TOKENIZER: pretrained.tokenizer_json}
+    check_export(model, feeds, by_torch)
+    encoder = encoders.read(manifest.encoder, None) if manifest.encoder else None
+    files = derive_graphs(model, feeds, encoder) | {TOKENIZER: pretrained.tokenizer_json}
     if context:
-        files[CONTEXT] = _context_graph(context, np.concatenate([each[0] for each in in_torch]))
+        files[CONTEXT] = _context_graph(context, np.concatenate([each[0] for each in by_torch]))
     graphs = {
         target: Graph(file=f"{target}.onnx", tolerance=tolerance)
         for target, tolerance in REFERENCE_TOLERANCE.items()
@@ -78,9 +84,9 @@ def exported(
 
     with tempfile.TemporaryDirectory() as scratch:
         draft = Bundle.write(Path(scratch, "draft"), manifest, files)
-        expected = np.concatenate([features for features, _ in in_torch])
+        expected = np.concatenate([features for features, _ in by_torch])
         found = {target: _features(Session(draft, target), feeds) for target in graphs}
-        errors = {target: _mean_error(found[target], expected, manifest) for target in graphs}
+        errors = {target: distance(found[target], expected) for target in graphs}
         if errors["cpu"] <= ROUNDING_TOLERANCE:
             # Another CPU rounds activations differently, by as much as this one does on any input.
             worst = float(np.abs(found["cpu"] - found["portable"]).max())
@@ -121,7 +127,7 @@ def to_onnx(network: nn.Module, example: Mapping[str, Any], outputs: list[str]) 
 
 
 @torch.no_grad()
-def _in_torch(network: nn.Module, feed: Mapping[str, Any]) -> list[Floats]:
+def in_torch(network: nn.Module, feed: Mapping[str, Any]) -> list[Floats]:
     outputs = network(**{name: torch.from_numpy(array) for name, array in feed.items()})
     return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
 
@@ -136,8 +142,13 @@ def check_export(model: ModelProto, feeds: list[Any], expected: list[list[Floats
 
 def _context_graph(context: nn.Module, features: Floats) -> bytes:
     feeds = [{"features": np.resize(features, (n, features.shape[1]))} for n in (1, 2, 40, 7)]
-    model = to_onnx(context, feeds[-1], ["logit"])
-    check_export(model, feeds, [_in_torch(context, feed) for feed in feeds])
+    return checked_graph(context, feeds, ["logit"])
+
+
+def checked_graph(network: nn.Module, feeds: list[Any], outputs: list[str]) -> bytes:
+    """In fp32, with its weights inside. It is traced on the last feed."""
+    model = to_onnx(network, feeds[-1], outputs)
+    check_export(model, feeds, [in_torch(network, feed) for feed in feeds])
     return model.SerializeToString()
 
 
@@ -145,7 +156,7 @@ def _features(session: Session, feeds: list[Feed]) -> Floats:
     return np.concatenate([session.run(feed)[0] for feed in feeds])
 
 
-def _mean_error(features: Floats, expected: Floats, manifest: Manifest) -> float:
+def _score_distance(manifest: Manifest, features: Floats, expected: Floats) -> float:
     ours, theirs = (calibrated(each[:, 0], manifest.calibration) for each in (features, expected))
     return float(np.abs(ours - theirs).mean())
 

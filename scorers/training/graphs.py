@@ -1,7 +1,7 @@
 """Derive each device's ONNX graph from one set of 8-bit weights."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import onnx
@@ -11,17 +11,25 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from model_store.manifest import WEIGHTS
 from scorers.tokens import Floats, Ints
+from scorers.training.borrowing import borrow
 
-SMALLEST_QUANTISED = 16_384
-"""Smaller matrices stay fp32: they cost little room, and rounding them costs accuracy."""
+SMALLEST_QUANTISED, SMALLEST_PRODUCT = 16_384, 4096
+"""Smaller matrices stay fp32: they cost little room or time, and rounding costs accuracy."""
+EVEN_ENOUGH = 4
+"""Channels within this factor of the median are not worth a pass to balance them."""
 MATRIX_LEVELS = 64
 """x86 without VNNI sums two 8-bit products in 16 bits, which larger weights would overflow."""
 TABLE_LEVELS = 127
 SMALLEST_EXTERNAL_BYTES = 1024
 
 
-def derive_graphs(exported: ModelProto, samples: Iterable[Mapping[str, Ints]]) -> dict[str, bytes]:
-    """The files of a bundle: a graph for each target, and the weights that they share."""
+def derive_graphs(
+    exported: ModelProto, samples: Iterable[Mapping[str, Ints]], encoder: bytes | None = None
+) -> dict[str, bytes]:
+    """The files of a bundle: a graph for each target, and the weights that they share.
+
+    What lies in `encoder`, a safetensors file, is read from there and not stored.
+    """
     peaks = _activation_peaks(exported, samples)
     portable = _with_8_bit_weights(exported, peaks)
     graphs = {
@@ -29,6 +37,8 @@ def derive_graphs(exported: ModelProto, samples: Iterable[Mapping[str, Ints]]) -
         "cpu.onnx": _with_integer_products(portable, peaks),
         "cuda.onnx": _in_half_precision(portable),
     }
+    if encoder:
+        borrow(graphs.values(), portable, _large_weights(exported), encoder)
     weights = _share_weights(graphs.values())
     return {name: graph.SerializeToString() for name, graph in graphs.items()} | {WEIGHTS: weights}
 
@@ -42,10 +52,12 @@ def strip_provenance(model: ModelProto) -> None:
 
 
 def _large_weights(model: ModelProto) -> dict[str, Floats]:
+    least = {n.input[1]: SMALLEST_PRODUCT for n in model.graph.node if n.op_type == "MatMul"}
     return {
         tensor.name: numpy_helper.to_array(tensor)
         for tensor in model.graph.initializer
-        if len(tensor.dims) == 2 and np.prod(tensor.dims) >= SMALLEST_QUANTISED
+        if len(tensor.dims) == 2
+        and np.prod(tensor.dims) >= least.get(tensor.name, SMALLEST_QUANTISED)
     }
 
 
@@ -77,8 +89,9 @@ def _balance(low: Floats, high: Floats) -> Floats:
 
     A few channels of a BERT run far larger than the rest, and would take most of the 8 bits.
     """
-    peak = np.maximum(-low, high)
-    return np.asarray(np.sqrt(np.maximum(peak / np.median(peak), 1)), np.float32)
+    peak = np.maximum(-low, high) + 1e-6
+    excess = np.maximum(peak / np.median(peak), 1)
+    return np.asarray(np.sqrt(excess) ** (excess.max() > EVEN_ENOUGH), np.float32)
 
 
 def _add(model: ModelProto, name: str, array: NDArray[np.generic]) -> str:
@@ -145,17 +158,30 @@ def _with_integer_products(portable: ModelProto, ranges: Ranges) -> ModelProto:
             low, high = (ranges[values][0] / balance).min(), (ranges[values][1] / balance).max()
             _add(model, step, np.array((high - low) / 255, np.float32))
             _add(model, zero, np.array(np.rint(-low * 255 / (high - low)), np.uint8))
-            shrink = _add(model, f"{values}.shrink", 1 / balance)
-            nodes += [
-                helper.make_node("Mul", [values, shrink], [f"{values}.even"]),
-                helper.make_node("QuantizeLinear", [f"{values}.even", step, zero], [rounded]),
-            ]
+            even = values
+            if balance.max() > 1:
+                even, shrink = f"{values}.even", _add(model, f"{values}.shrink", 1 / balance)
+                nodes.append(helper.make_node("Mul", [values, shrink], [even]))
+            nodes.append(helper.make_node("QuantizeLinear", [even, step, zero], [rounded]))
         operands = [rounded, f"{weight}.int8", step, f"{weight}.scale", zero]
         nodes.append(
             helper.make_node("MatMulIntegerToFloat", operands, node.output, domain="com.microsoft")
         )
-    _rebuild(model, nodes)
+    _rebuild(model, list(_with_biases_inside(model, nodes)))
     return model
+
+
+def _with_biases_inside(model: ModelProto, nodes: list[NodeProto]) -> Iterator[NodeProto]:
+    """An integer product can add its bias as it writes, which saves a pass over its output."""
+    vectors = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 1}
+    products = {n.output[0]: n for n in nodes if n.op_type == "MatMulIntegerToFloat"}
+    for node in nodes:
+        if node.op_type == "Add" and node.input[0] in products and node.input[1] in vectors:
+            product = products[node.input[0]]
+            operands = [*product.input, "", node.input[1]]
+            yield helper.make_node(product.op_type, operands, node.output, domain=product.domain)
+        else:
+            yield node
 
 
 def _in_half_precision(portable: ModelProto) -> ModelProto:

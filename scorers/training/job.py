@@ -28,6 +28,7 @@ class Job:
     tests: list[Source] = field(default_factory=list)
     teachers: list[str] = field(default_factory=list)
     unlabelled: list[Source] = field(default_factory=list)
+    link_encoder: bool = False
     credits: Path | None = None
     epochs: int | None = None
     learning_rate: float | None = None

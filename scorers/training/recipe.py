@@ -21,7 +21,6 @@ from scorers.evaluation import scoring, tables
 from scorers.evaluation.figures import Scores, estimate
 from scorers.evaluation.kinds import EVALUATIONS
 from scorers.model import Model, calibrated
-from scorers.sessions import open_session
 from scorers.sides import TITLE, SideEncoder
 from scorers.tokens import Floats, Ints
 from scorers.training import fitting
@@ -101,9 +100,10 @@ def train(job: Job) -> Bundle:
     def figures(some: pd.DataFrame, values: Any) -> Any:
         return estimate(EVALUATIONS[job.kind].measures(some), Scores(np.array(values), threshold))
 
+    log.info("exporting to ONNX, and measuring on %d test rows", len(test.table))
     with exported(network, context, manifest, pretrained, dev) as staged:
         test_logits = _in_context(context, test.table, test.features(network))
-        served = Model(staged, open_session(staged, Device.CPU))
+        served = Model(staged, Device.CPU).open()
         test_features = scoring.features(served, test.table)
         bounds = tables.document_bounds(test.table)
         metrics = {
@@ -175,8 +175,7 @@ def _taught(teachers: list[Bundle], rows: pd.DataFrame, checkpoint: Path) -> Ten
     kept = Path(f"{checkpoint}.taught.npy")
     if not kept.exists():
         logits = [
-            scoring.features(Model(each, open_session(each, Device.AUTO)), rows)[:, 0]
-            * each.manifest.calibration.slope
+            scoring.features(Model(each).open(), rows)[:, 0] * each.manifest.calibration.slope
             for each in teachers
         ]
         np.save(unfinished := f"{checkpoint}.new.npy", np.mean(logits, 0))

@@ -4,14 +4,17 @@ import numpy as np
 import onnxruntime
 import pytest
 
+import scorers
+from load_tests import corpus
 from model_store.store import BUNDLED, ModelStore
-from scorers import sessions
+from scorers import devices
 from scorers.batching import Budget
+from scorers.devices import FixedShapeSession, open_session
 from scorers.errors import DeviceError
-from scorers.sessions import FixedShapeSession, Session, open_session
+from scorers.sessions import Session
 
 without_gpu_build = pytest.mark.skipif(
-    sessions.CUDA in onnxruntime.get_available_providers(), reason="needs the CPU build"
+    devices.CUDA in onnxruntime.get_available_providers(), reason="needs the CPU build"
 )
 
 
@@ -25,7 +28,7 @@ class FewShapes(FixedShapeSession):
 
 
 def test_the_cuda_graph_and_its_bound_buffers_agree_with_fp32_on_the_cpu(found):
-    fixed, portable = FewShapes(found, "cuda", device="cpu"), Session(found, "portable")
+    fixed, portable = FewShapes(found, "cpu"), Session(found, "portable")
     fixed.check()
     random = np.random.default_rng(0)
     for rows, width in (1, 3), (9, 16), (21, 17), (3, 128), (2, 5):
@@ -38,6 +41,15 @@ def test_the_cuda_graph_and_its_bound_buffers_agree_with_fp32_on_the_cpu(found):
             np.testing.assert_allclose(got, expected, atol=0.05)
 
 
+def test_two_lanes_give_each_record_its_own_score(posts, monkeypatch):
+    monkeypatch.setattr(scorers.model, "open_session", lambda b, *_: FewShapes(b, "cpu"))
+    records = [*corpus.posts(None, 300), {"id": "bad"}]
+    in_lanes = scorers.load("posts", store=BUNDLED).score(records)
+    for got, expected in zip(in_lanes, posts.score(records), strict=True):
+        assert got["id"] == expected["id"]
+        assert got.get("popularity") == pytest.approx(expected.get("popularity"), abs=0.005)
+
+
 def test_a_session_that_misses_a_reference_never_serves(found):
     first, *rest = found.manifest.references
     wrong = [first.model_copy(update={"features": [first.features[0] + 5]}), *rest]
@@ -47,16 +59,19 @@ def test_a_session_that_misses_a_reference_never_serves(found):
 
 
 @without_gpu_build
-def test_cuda_without_the_gpu_build_is_refused(found):
+@pytest.mark.parametrize("device", ["cuda", "tensorrt"])
+def test_a_gpu_without_the_gpu_build_is_refused(found, device):
     with pytest.raises(DeviceError, match="install the gpu extra"):
-        open_session(found, "cuda")
+        open_session(found, device)
 
 
 @without_gpu_build
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_a_silent_fall_back_to_the_cpu_is_caught(found, monkeypatch, caplog):
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [sessions.CUDA])
-    with pytest.raises(DeviceError, match="cannot use cuda"):
-        open_session(found, "cuda")
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [devices.CUDA])
+    for device in "cuda", "tensorrt":
+        with pytest.raises(DeviceError, match=f"cannot use {device}: .* found no GPU"):
+            open_session(found, device)
     assert open_session(found, "auto").device == "cpu"
-    assert "using the CPU" in caplog.text
+    # The small model never asks for the GPU.
+    assert ("using the CPU" in caplog.text) == (found.manifest.kind == "reviews")

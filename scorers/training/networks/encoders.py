@@ -1,10 +1,17 @@
-"""A pretrained Hugging Face encoder under attention pooling, for either kind."""
+"""A pretrained Hugging Face encoder: under attention pooling, or as a sentence encoder."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from scorers.training.networks.layers import CommunityHead, Network, padding_mask, pooled, zeros
+from scorers.training.networks.layers import (
+    CommunityHead,
+    Network,
+    evenly,
+    padding_mask,
+    pooled,
+    zeros,
+)
 from scorers.training.pretrained import Pretrained
 
 BERT_LAYOUTS = {"bert", "roberta", "xlm-roberta", "camembert"}
@@ -78,6 +85,25 @@ class OtherLayers(nn.Module):
         return states
 
 
+def _layers(pretrained: Pretrained, window: int) -> nn.Module:
+    known = pretrained.encoder.config.model_type in BERT_LAYOUTS
+    return (BertLayers if known else OtherLayers)(pretrained, window)
+
+
+class SentenceEncoder(Network):
+    """The mean of a sentence's states, scaled so that its numbers have a mean square of 1."""
+
+    def __init__(self, pretrained: Pretrained, window: int) -> None:
+        super().__init__()
+        self.words = nn.Embedding.from_pretrained(pretrained.vectors)
+        self.encoder = _layers(pretrained, window)
+
+    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        even = evenly(tokens)
+        mean = pooled(even, self.encoder(self.words(tokens), tokens))
+        return mean / (mean * mean).mean(1, keepdim=True).sqrt(), even
+
+
 class EncoderNetwork(Network):
     """Word vectors stay frozen, so that words which training never met keep their places."""
 
@@ -88,8 +114,7 @@ class EncoderNetwork(Network):
         config = pretrained.encoder.config
         self.words = nn.Embedding.from_pretrained(pretrained.vectors)
         self.community = zeros(communities, pretrained.vectors.shape[1])
-        layers = BertLayers if config.model_type in BERT_LAYOUTS else OtherLayers
-        self.encoder = layers(pretrained, window)
+        self.encoder = _layers(pretrained, window)
         self.salience = nn.Linear(config.hidden_size, 1)
         self.head = CommunityHead(communities, config.hidden_size)
         self.dropout = nn.Dropout(0.1)

@@ -77,7 +77,9 @@ def pooled(attention: Tensor, states: Tensor) -> Tensor:
 def windows(states: Tensor, kernel: int) -> Tensor:
     """Each position beside its neighbours: a convolution as a product needs no cuDNN search."""
     padded = functional.pad(states, (0, 0, kernel // 2, kernel // 2))
-    return torch.cat([padded[:, at : at + 1 - kernel or None] for at in range(kernel)], 2)
+    rows, length, _ = states.shape
+    starts, steps = (torch.arange(size, device=states.device) for size in (length, kernel))
+    return padded.index_select(1, (starts[:, None] + steps).flatten()).view(rows, length, -1)
 
 
 class BothWays(nn.Module):
