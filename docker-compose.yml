@@ -1,13 +1,14 @@
 # CPU: docker compose up
 # GPU: docker compose --profile gpu up worker-gpu
 # Set FEEDSCORE_HTTP_TOKEN to reach the dashboard and API at http://127.0.0.1:6066.
+# To pin, set for example KAFKA_CPUS=0-1 REDIS_CPUS=2 WORKER_CPUS=3-7. See docs/scaling.md.
 name: feedscore
 
 x-feedscore: &feedscore
   build: .
   environment: &settings
     FEEDSCORE_KAFKA: kafka:19092
-    FEEDSCORE_REDIS: redis://redis:6379
+    FEEDSCORE_REDIS: unix:///sockets/redis.sock
     FEEDSCORE_HTTP_TOKEN: ${FEEDSCORE_HTTP_TOKEN:-}
     # With no token, HTTP stays inside the container.
     FEEDSCORE_HTTP_HOST: ${FEEDSCORE_HTTP_TOKEN:+0.0.0.0}
@@ -15,6 +16,8 @@ x-feedscore: &feedscore
 x-worker: &worker
   <<: *feedscore
   restart: unless-stopped
+  cpuset: ${WORKER_CPUS:-}
+  volumes: ["sockets:/sockets", "home:/home/feedscore"]
   stop_grace_period: 30s
   ports: ["127.0.0.1:6066:6066"]
   healthcheck:
@@ -28,6 +31,7 @@ x-worker: &worker
 services:
   kafka:
     image: apache/kafka:4.4.0
+    cpuset: ${KAFKA_CPUS:-}
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]
     environment:
@@ -52,8 +56,11 @@ services:
 
   redis:
     image: redis:8
+    cpuset: ${REDIS_CPUS:-}
+    # The worker runs as another user. Only containers that mount the volume see the socket.
+    command: redis-server --unixsocket /sockets/redis.sock --unixsocketperm 777
     ports: ["127.0.0.1:6379:6379"]
-    volumes: ["redis:/data"]
+    volumes: ["redis:/data", "sockets:/sockets"]
     healthcheck:
       test: redis-cli ping | grep PONG
       interval: 2s
@@ -84,3 +91,6 @@ services:
 volumes:
   kafka:
   redis:
+  home:
+  sockets:
+    driver_opts: { type: tmpfs, device: tmpfs, o: mode=1777 }

@@ -1,85 +1,137 @@
-"""feedscore and its yardsticks, side by side.
+"""feedscore and its peers, side by side.
 
-python -m load_tests [--data DIR] [--json FILE]
+python -m load_tests [--data DIR] [--json FILE] [--chart FILE]
 """
 
 import statistics
+import time
 from pathlib import Path
 from typing import Annotated
 
 import orjson
+import redis
 import typer
-from rich.console import Console
-from rich.table import Table
 
-from load_tests import corpus, cpu_costs, http_costs
-from streams.local.services import local_services
+from load_tests import corpus, cpu_costs, floor, http_costs, latency, report
+from load_tests.cpu_costs import Costs, ratio
+from load_tests.field import ECHO, FEEDSCORE, NO_OP, PLAIN_FAUST, TWO_PROCESSES, Contender, peers
+from scorers import Kind
+from scorers.progress import tracked
+from streams.local.services import Services, local_services
 from streams.settings import Settings
 
-TARGETS = {
-    "transport_cost_vs_bare_aiokafka": "at most 1.6",
-    "posts_vs_plain_faust": "at least 5",
-    "lookup_cost_vs_floor": "at most 2",
-    "feed_page_cost_vs_floor": "at most 2",
-}
+CONTROL = " with our scorer"
+BEHIND_REVIEWS = "feedscore, behind reviews"
+POSTS_IN_A_TURN, REVIEWS_IN_A_TURN = 24_000, 40
+"""About a second of feedscore's time."""
+FIXED_LOADS = {"lone": (20, 1.0), "200/s": (200, 3.0), "2,000/s": (2000, 1.5)}
 
 
-def summarise(runs: dict[str, list[cpu_costs.Run]], http: dict[str, float]) -> dict:
-    cpu = {name: [round(run.cpu_microseconds, 2) for run in some] for name, some in runs.items()}
+def cpu(services: Services, posts: list, reviews: list, rounds: int) -> dict[str, dict[str, Costs]]:
+    rivals = peers()
+    controls = [
+        each.given("PEER_CONTROL=1", name=each.name + CONTROL)
+        for each in rivals
+        if each.name != PLAIN_FAUST
+    ]
+    turns = dict.fromkeys([ECHO, NO_OP, TWO_PROCESSES, FEEDSCORE, *controls], POSTS_IN_A_TURN)
+    turns |= {each: POSTS_IN_A_TURN // (6 if each.name == PLAIN_FAUST else 3) for each in rivals}
+    found = {"posts": cpu_costs.measure(services, "posts", turns, posts, rounds)}
+    redis.Redis.from_url(services.redis).flushall()
+    turns = dict.fromkeys([FEEDSCORE, *rivals], REVIEWS_IN_A_TURN)
+    return found | {"reviews": cpu_costs.measure(services, "reviews", turns, reviews, rounds)}
 
-    def by_round(one: str, other: str) -> float:
-        return statistics.median(a / b for a, b in zip(cpu[one], cpu[other], strict=True))
+
+def delays(
+    services: Services, posts: list, reviews: list, costs: dict[str, Costs], rounds: int
+) -> dict:
+    def loads(who: Contender) -> latency.Loads:
+        # The echo outruns the sender.
+        most = {"80%": (0.8 * statistics.median(costs[who.name].per_second), 1.0)}
+        return FIXED_LOADS | ({} if who == ECHO else most)
+
+    plans = [(who, loads(who), None) for who in (ECHO, FEEDSCORE)]
+    plans += [(who.given("PEER_HASTY=1"), loads(who), None) for who in peers()]
+    busy = FEEDSCORE.given(name=BEHIND_REVIEWS)
+    plans.append((busy, {"200/s": FIXED_LOADS["200/s"]}, ("reviews", reviews)))
+    found = {who.name: [] for who, _, _ in plans}
+    for who, its_loads, behind in tracked(plans * rounds, "latency"):
+        found[who.name].append(latency.measure(services, who, posts, its_loads, behind))
+    return {name: latency.medians(runs) for name, runs in found.items()}
+
+
+def ratios(costs: dict[str, dict[str, Costs]], waits: dict, http: dict[str, float]) -> dict:
+    posts, names = costs["posts"], [each.name for each in peers()]
+
+    def best(kind: str, among: list[str]) -> float:
+        return min(ratio(costs[kind][name], costs[kind][FEEDSCORE.name]) for name in among)
+
+    def p99(name: str, load: str, other: str = FEEDSCORE.name) -> float:
+        return waits[other][load]["p99"] / waits[name][load]["p99"]
 
     def over_floor(name: str) -> float:
         return http[name] / (http[f"redis_{name}"] + http["empty_round_trip"])
 
-    ratios = {
-        "transport_cost_vs_bare_aiokafka": by_round("feedscore_no_op", "bare_aiokafka"),
-        "posts_vs_plain_faust": by_round("plain_faust_posts", "feedscore_posts"),
+    found = {
+        "posts_vs_best_peer": best("posts", names),
+        "posts_vs_plain_faust": best("posts", [PLAIN_FAUST]),
+        "reviews_vs_best_peer": best("reviews", names),
+        "posts_vs_peer_with_our_scorer": best("posts", [n for n in posts if n.endswith(CONTROL)]),
+        "two_processes_cost_vs_one": ratio(posts[TWO_PROCESSES.name], posts[FEEDSCORE.name]),
+        "transport_cost_vs_bare_aiokafka": ratio(posts[NO_OP.name], posts[ECHO.name]),
+        "p99_vs_echo_at_200": p99(ECHO.name, "200/s"),
+        "p99_vs_echo_at_2000": p99(ECHO.name, "2,000/s"),
+        "p99_vs_best_peer_at_200": max(p99(name, "200/s") for name in names),
+        "p99_vs_best_peer_at_2000": max(p99(name, "2,000/s") for name in names),
+        "p99_behind_reviews": p99(FEEDSCORE.name, "200/s", BEHIND_REVIEWS),
         "lookup_cost_vs_floor": over_floor("lookup"),
         "feed_page_cost_vs_floor": over_floor("feed_page"),
     }
+    return {name: round(value, 2) for name, value in found.items()}
+
+
+def summarise(costs: dict[str, Costs], kind: str) -> dict:
+    ours = costs[FEEDSCORE.name]
     return {
-        "cpu_microseconds_per_event": cpu,
-        "events_per_second": {name: [round(r.per_second) for r in runs[name]] for name in runs},
-        "http_microseconds": http,
-        "ratios": {name: round(ratio, 2) for name, ratio in ratios.items()},
+        name: {
+            "cpu_microseconds": round(statistics.median(its.cpu_microseconds), 1),
+            "least": round(min(its.cpu_microseconds), 1),
+            "most": round(max(its.cpu_microseconds), 1),
+            "per_second": round(statistics.median(its.per_second)),
+            "agreement": cpu_costs.agreement(kind, ours, its, name) if its.scores else None,
+        }
+        for name, its in costs.items()
     }
-
-
-def show(summary: dict) -> None:
-    costs = Table("worker", "CPU µs an event", "range", "events a second", box=None)
-    for name, cpu in summary["cpu_microseconds_per_event"].items():
-        rate = statistics.median(summary["events_per_second"][name])
-        spread = f"{min(cpu):.1f} to {max(cpu):.1f}"
-        costs.add_row(name, f"{statistics.median(cpu):.1f}", spread, f"{rate:,.0f}")
-    calls = Table("call", "median µs", box=None)
-    for name, microseconds in summary["http_microseconds"].items():
-        calls.add_row(name, str(microseconds))
-    ratios = Table("ratio", "measured", "target", box=None)
-    for name, ratio in summary["ratios"].items():
-        ratios.add_row(name, str(ratio), TARGETS[name])
-    Console().print(costs, "", calls, "", ratios, f"\nText: {summary['text']}")
 
 
 def main(
     data: Annotated[Path | None, typer.Option(exists=True, help="See docs/performance.md.")] = None,
     json: Annotated[Path | None, typer.Option(help="Write the figures here too.")] = None,
-    posts: Annotated[int, typer.Option(min=1000)] = 200_000,
-    reviews: Annotated[int, typer.Option(min=20)] = 1000,
-    rounds: Annotated[int, typer.Option(min=1)] = 3,
+    chart: Annotated[Path | None, typer.Option(help="Draw the costs here, as SVG.")] = None,
+    rounds: Annotated[int, typer.Option(min=1, max=12, help="Of CPU cost.")] = 5,
+    latency_rounds: Annotated[int, typer.Option(min=1)] = 3,
 ) -> None:
-    events = {
-        "posts": [post for post in corpus.posts(data, posts) if post["title"].strip()],
-        "reviews": list({each["text"]: each for each in corpus.reviews(data, reviews)}.values()),
-    }
+    peers()
+    started = time.monotonic()
+    posts = [p for p in corpus.posts(data, (rounds + 2) * POSTS_IN_A_TURN) if p["title"].strip()]
+    reviews = list({each["text"]: each for each in corpus.reviews(data, 2500)}.values())
     with local_services(Settings().topics) as services:
-        runs = cpu_costs.measure(services, events, rounds)
-        http = http_costs.measure(services, events["posts"])
-    summary = summarise(runs, http) | {"text": "real" if data else "recombined samples; see --data"}
-    show(summary)
+        costs = cpu(services, posts, reviews, rounds)
+        found = {kind: summarise(its, kind) for kind, its in costs.items()}
+        kafka = {"floor": ECHO.name, "ours": NO_OP.name}
+        kafka = {who: found["posts"][name]["cpu_microseconds"] for who, name in kafka.items()}
+        for kind, events in (Kind.POSTS, posts[:60_000]), (Kind.REVIEWS, reviews[:100]):
+            found[f"{kind}_floor"] = floor.measure(services.redis, kind, events, kafka)
+        found["latency"] = delays(services, posts, reviews, costs["posts"], latency_rounds)
+        found["http_microseconds"] = http_costs.measure(services, posts)
+    found["ratios"] = ratios(costs, found["latency"], found["http_microseconds"])
+    found["text"] = "real" if data else "recombined samples; see --data"
+    found["seconds"] = round(time.monotonic() - started)
+    report.show(found)
     if json:
-        json.write_bytes(orjson.dumps(summary, option=orjson.OPT_INDENT_2))
+        json.write_bytes(orjson.dumps(found, option=orjson.OPT_INDENT_2))
+    if chart:
+        report.draw(found, chart)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ class Client:
     def admin(self) -> AdminClient:
         return AdminClient(self._options)
 
-    def _consumer(self, group: str) -> Consumer:
+    def _consumer(self, group: str, more: dict[str, object] | None = None) -> Consumer:
         return Consumer(
             self._options
             | {
@@ -44,9 +44,9 @@ class Client:
                 "enable.auto.commit": False,
                 "fetch.wait.max.ms": 20,
                 "fetch.queue.backoff.ms": 10,
-                "enable.partition.eof": True,
                 "auto.offset.reset": "earliest",
             }
+            | (more or {})
         )
 
     def producer(self, **options: Any) -> Producer:
@@ -105,9 +105,14 @@ class Client:
                 raise TimeoutError(f"{topics} stay at {now} of {total} records")
             time.sleep(0.05)
 
+    def follow(self, starts: list[TopicPartition]) -> Consumer:
+        consumer = self._consumer("client")
+        consumer.assign(starts)
+        return consumer
+
     def read(self, starts: list[TopicPartition]) -> list[Message]:
         """Everything from `starts` to the present ends."""
-        consumer, messages = self._consumer("client"), []
+        consumer, messages = self._consumer("client", {"enable.partition.eof": True}), []
         consumer.assign(starts)
         unfinished = {(at.topic, at.partition) for at in starts}
         deadline = time.monotonic() + PATIENCE_SECONDS

@@ -48,6 +48,14 @@ def reviews(data: Path | None, size: int) -> list[Event]:
     return read(data / "spoilers" / "book_reviews.jsonl.gz", "text")[:size]
 
 
+def books(data: Path | None, size: int) -> list[Event]:
+    if data is None:
+        texts = (review["text"] for review in _recombined("reviews", "text"))
+        return [{"id": f"book-{n}", "text": " ".join(islice(texts, 300))} for n in range(size)]
+    rows = read(data / "books" / "goodreads_books.jsonl.gz", "text")[:size]
+    return [{name: row[name] for name in ("id", "title", "text")} for row in rows]
+
+
 def _recombined(kind: str, field: str) -> Iterator[Event]:
     samples = read(SAMPLES / f"{kind}.jsonl", field)
     words = [word for sample in samples for word in sample[field].split()]

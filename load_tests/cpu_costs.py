@@ -1,91 +1,107 @@
-"""Worker CPU for each event: user and system time of all its threads."""
+"""Worker CPU for each event: user and system time of all its threads and processes.
 
-import signal
+All contenders stay up, each on topics of its own, and take short turns. A machine's speed changes
+from second to second, and each round then gives a ratio of neighbours in time.
+"""
+
 import statistics
 import time
-import uuid
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
 
 import orjson
 import psutil
-from rich.console import Console
-from rich.progress import track
 
 from load_tests import corpus
-from load_tests.client import Client
-from load_tests.launch import WORKER, contender, launch, start_afresh
-from load_tests.parity import TOLERANCE
+from load_tests.field import Contender, Runner, running
+from scorers.progress import tracked
 from streams.local.services import Services
 
-WARM_UP_SHARE = 0.05
+WARM_UP_SHARE = 0.2
+SCORE_FIELDS = {"posts": "popularity", "reviews": "spoiler", "books": "success"}
+AGREEMENT = {"posts": (0.005, 0.999), "reviews": (0.02, 0.9)}
+"""A distance, and the share of scores within it. It sets 8-bit arithmetic against fp32."""
 
 
-@dataclass(frozen=True)
-class Contender:
-    name: str
-    command: list[str]
-    kind: str = "posts"
-    share: float = 1.0
-    """Of the events. A slow contender gets fewer."""
-
-
-CONTENDERS = [
-    Contender("bare_aiokafka", contender("bare_aiokafka")),
-    Contender("feedscore_no_op", contender("no_op")),
-    Contender("feedscore_posts", WORKER),
-    Contender("plain_faust_posts", contender("plain_faust"), share=0.25),
-    Contender("feedscore_reviews", WORKER, kind="reviews"),
-]
-
-
-@dataclass(frozen=True)
-class Run:
-    cpu_microseconds: float
-    per_second: float
-    popularity: dict[str, float]
-
-
-def run_once(services: Services, contender: Contender, events: list[corpus.Event]) -> Run:
-    """Time a warm worker through a backlog, which is sent while the worker is frozen."""
-    events = events[: int(len(events) * contender.share)]
-    warm_up = max(int(len(events) * WARM_UP_SHARE), 1)
-    group, output = uuid.uuid4().hex, f"{contender.kind}.scored"
-    settings = {"group": group, "device": "cpu", "threads": 1}
-    with closing(Client(services.kafka)) as client:
-        start_afresh(services, client, group)
-        starts, before = client.ends(output), client.count(output)
-        with launch(services, contender.command, contender.name, **settings) as worker:
-            client.send(contender.kind, events[:warm_up])
-            client.wait_for(before + warm_up, [output], worker.check)
-
-            process = psutil.Process(worker.process.pid)
-            process.suspend()
-            client.send(contender.kind, events[warm_up:])
-            cpu, started = sum(process.cpu_times()[:2]), time.monotonic()
-            process.resume()
-            client.wait_for(before + len(events), [output], worker.check)
-            cpu, seconds = sum(process.cpu_times()[:2]) - cpu, time.monotonic() - started
-            worker.stop(signal.SIGKILL)
-        results = [orjson.loads(message.value()) for message in client.read(starts)]
-
-    if sorted(result["id"] for result in results) != sorted(event["id"] for event in events):
-        raise RuntimeError(f"{contender.name} did not give one output for each event")
-    timed = len(events) - warm_up
-    popularity = {each["id"]: each["popularity"] for each in results if "popularity" in each}
-    return Run(cpu / timed * 1e6, timed / seconds, popularity)
+@dataclass
+class Costs:
+    cpu_microseconds: list[float] = field(default_factory=list)
+    per_second: list[float] = field(default_factory=list)
+    scores: dict[str, float] = field(default_factory=dict)
 
 
 def measure(
-    services: Services, events: dict[str, list[corpus.Event]], rounds: int
-) -> dict[str, list[Run]]:
-    runs: dict[str, list[Run]] = {each.name: [] for each in CONTENDERS}
-    for each in track(CONTENDERS * rounds, "measuring", console=Console(stderr=True)):
-        runs[each.name].append(run_once(services, each, events[each.kind]))
+    services: Services,
+    kind: str,
+    turns: dict[Contender, int],
+    events: list[corpus.Event],
+    rounds: int,
+) -> dict[str, Costs]:
+    """`turns` has each one's events in a turn. None meets an event twice."""
+    found = {who.name: Costs() for who in turns}
+    with ExitStack() as stack:
+        runners = {
+            who: stack.enter_context(running(services, who, kind, threads=1)) for who in turns
+        }
+        sent = {who: [] for who in turns}
+        for number, who in tracked([(n, who) for n in range(rounds + 1) for who in turns], kind):
+            size = turns[who] if number else max(int(turns[who] * WARM_UP_SHARE), 1)
+            some = list(islice(events, len(sent[who]), len(sent[who]) + size))
+            if len(some) < size:
+                raise RuntimeError(f"{len(events)} distinct {kind} are too few for these rounds")
+            cpu, seconds = _turn(runners[who], kind, some)
+            sent[who] += some
+            if number:
+                found[who.name].cpu_microseconds.append(cpu / size * 1e6)
+                found[who.name].per_second.append(size / seconds)
+        for who, runner in runners.items():
+            found[who.name].scores = _scores(runner, kind, sent[who], who.name)
+    return found
 
-    ours, theirs = runs["feedscore_posts"][0].popularity, runs["plain_faust_posts"][0].popularity
-    agreeing = statistics.mean(abs(ours[id_] - theirs[id_]) <= TOLERANCE for id_ in theirs)
-    # The yardstick cuts a title at the model's window, so the rare longer one may differ.
-    if agreeing < 0.999:
-        raise RuntimeError(f"plain Faust and feedscore agree on only {agreeing:.2%} of the posts")
-    return runs
+
+def _turn(runner: Runner, kind: str, events: list[corpus.Event]) -> tuple[float, float]:
+    """The CPU and the wall time of a backlog, which is sent while the worker is frozen."""
+    parent, output = psutil.Process(runner.worker.process.pid), runner.scored(kind)
+    family, total = [parent, *parent.children(recursive=True)], runner.client.count(output)
+    with _frozen(family):
+        runner.client.send(runner.topic(kind), events)
+        cpu, started = _cpu_seconds(family), time.monotonic()
+    runner.client.wait_for(total + len(events), [output], runner.worker.check)
+    return _cpu_seconds(family) - cpu, time.monotonic() - started
+
+
+def _cpu_seconds(family: list[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in family)
+
+
+@contextmanager
+def _frozen(family: list[psutil.Process]) -> Iterator[None]:
+    for process in family:
+        process.suspend()
+    yield
+    for process in family:
+        process.resume()
+
+
+def _scores(runner: Runner, kind: str, sent: list[corpus.Event], name: str) -> dict[str, float]:
+    outputs = (orjson.loads(each.value()) for each in runner.client.read_all(runner.scored(kind)))
+    scores = [(str(each["id"]), each.get(SCORE_FIELDS[kind])) for each in outputs]
+    if len(scores) != len(sent) or dict(scores).keys() != {str(each["id"]) for each in sent}:
+        raise RuntimeError(f"{name} did not give one output for each event")
+    return {id_: score for id_, score in scores if score is not None}
+
+
+def agreement(kind: str, ours: Costs, theirs: Costs, name: str) -> float:
+    distance, least = AGREEMENT[kind]
+    both = ours.scores.keys() & theirs.scores.keys()
+    share = statistics.mean(abs(ours.scores[id_] - theirs.scores[id_]) <= distance for id_ in both)
+    if share < least:
+        raise RuntimeError(f"{name} and feedscore agree on only {share:.2%} of the {kind}")
+    return round(share, 4)
+
+
+def ratio(slower: Costs, faster: Costs) -> float:
+    pairs = zip(slower.cpu_microseconds, faster.cpu_microseconds, strict=True)
+    return round(statistics.median(a / b for a, b in pairs), 2)

@@ -19,7 +19,7 @@ from streams.local.services import Services
 
 IDS = 500
 PAGE = 25
-REPEATS = 1000
+REPEATS = 500
 
 
 def call(connection: http.client.HTTPConnection, path: str, body: bytes | None = None) -> bytes:

@@ -7,9 +7,11 @@ from pathlib import Path
 import redis
 
 from load_tests.client import Client
+from scorers import Kind
 from streams.local.processes import Child
 from streams.local.services import Services
 from streams.settings import Settings
+from streams.view import keys
 
 ROOT = Path(__file__).parent.parent
 FEEDSCORE = [sys.executable, "-m", "streams.cli"]
@@ -35,7 +37,7 @@ def launch(services: Services, command: Sequence[str], name: str, **settings: ob
 
 def start_afresh(services: Services, client: Client, group: str) -> None:
     """So that a worker in this group meets nothing from before."""
-    client.skip_to_end(group, "posts", "reviews")
+    client.skip_to_end(group, *Kind)
     empty_redis(services, client)
 
 
@@ -44,6 +46,6 @@ def empty_redis(services: Services, client: Client) -> None:
     ends = {f"{at.topic}:{at.partition}": at.offset for at in client.ends(*Settings().outputs)}
     with redis.Redis.from_url(services.redis) as store:
         together = store.pipeline().flushall()
-        for noun in "post", "review":
-            together.hset(f"feedscore:written:{noun}", mapping=ends)
+        for kind in Kind:
+            together.hset(keys.progress("feedscore:", kind), mapping=ends)
         together.execute()

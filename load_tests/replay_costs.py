@@ -14,9 +14,9 @@ import orjson
 import psutil
 import typer
 
-from load_tests import corpus, cpu_costs
+from load_tests import corpus, cpu_costs, field
 from load_tests.client import Client
-from load_tests.launch import FEEDSCORE, WORKER
+from load_tests.launch import FEEDSCORE
 from streams.local.services import Services, local_services
 from streams.settings import Settings
 
@@ -49,8 +49,8 @@ def main(data: Path | None = None) -> None:
             numbered = zip(range(sent, sent := size), cycle(posts))
             client.send("posts", (post | {"id": number} for number, post in numbered))
             found[f"replay_{size}"] = replay(services, size)
-        live = cpu_costs.run_once(services, cpu_costs.Contender("worker", WORKER), posts)
-    found["worker"] = {"events_per_second": round(live.per_second)}
+        live = cpu_costs.measure(services, "posts", {field.FEEDSCORE: 160_000}, posts, 1)
+    found["worker"] = {"events_per_second": round(live["feedscore"].per_second[0])}
     print(orjson.dumps(found, option=orjson.OPT_INDENT_2).decode())
 
 

@@ -12,8 +12,12 @@ from scorers import Kind
 from scorers.events import Outcome
 from scorers.scorer import Scorer
 from streams import metrics
+from streams.processes import give_way
 
 T = TypeVar("T")
+
+INLINE_BYTES = 8000
+"""A small model scores so much in about a millisecond, which is not worth a change of thread."""
 
 
 class Job(NamedTuple):
@@ -31,7 +35,19 @@ class Batcher:
         self.waiting_bytes = 0
         self._waiting: deque[Job] = deque()
         self._arrived = asyncio.Event()
-        self._thread = ThreadPoolExecutor(1, kind)
+        self._thread = ThreadPoolExecutor(1, kind, None if scorer.model.small else give_way)
+
+    async def open(self) -> None:
+        if not (model := self.scorer.model).is_open:
+            await asyncio.wrap_future(self._thread.submit(model.open))
+
+    async def score_at_once(self, values: list[bytes], finish: Callable[[list[Outcome]], T]) -> T:
+        """As `score`, but on the event loop if that is quick and cannot block."""
+        light = self.scorer.model.small and self.scorer.cache is None and not self.scoring_since
+        if light and sum(map(len, values)) < INLINE_BYTES:
+            metrics.BATCH.labels(self.kind).observe(len(values))
+            return finish(self.scorer.score_json(values))
+        return await self.score(values, finish)
 
     async def score(self, values: list[bytes], finish: Callable[[list[Outcome]], T]) -> T:
         """`finish` runs in the scoring thread, while the outcomes are still in its CPU's cache."""

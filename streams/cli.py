@@ -4,6 +4,8 @@ import gc
 import logging
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -13,7 +15,7 @@ from streams.commands import doctor, events, learning, models, replaying, runnin
 log = logging.getLogger("feedscore")
 
 app = typer.Typer(
-    help="Score Kafka streams of posts and reviews for popularity and spoilers.",
+    help="Score Kafka streams of posts, reviews and books for popularity, spoilers and success.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -32,15 +34,21 @@ def prepare_process() -> None:
     gc.set_threshold(100_000, 5, 5)
 
 
+@contextmanager
+def refusing_plainly() -> Iterator[None]:
+    try:
+        yield
+    except FeedscoreError as error:
+        sys.exit(f"feedscore: {error}")
+
+
 def main() -> None:
     prepare_process()
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
-    try:
+    with refusing_plainly():
         app(prog_name="feedscore")
-    except FeedscoreError as error:
-        sys.exit(f"feedscore: {error}")
 
 
 if __name__ == "__main__":

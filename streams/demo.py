@@ -32,7 +32,16 @@ console = Console(highlight=False)
 def run(seconds: float | None) -> None:
     console.print("Starting Apache Kafka, Redis and a worker...", style="dim")
     settings = Settings.read(kinds=",".join(Kind))
-    command = [sys.executable, "-m", "streams.cli", "worker", "--kinds", settings.kinds]
+    command = [
+        sys.executable,
+        "-m",
+        "streams.cli",
+        "worker",
+        "--kinds",
+        settings.kinds,
+        "--processes",
+        "1",
+    ]
     with (
         contextlib.suppress(KeyboardInterrupt),
         local_services(settings.topics) as services,
@@ -50,8 +59,8 @@ def http_address(worker: Child) -> str:
 
 
 async def _flow(settings: Settings, worker: Child, seconds: float | None) -> None:
-    traffic = {kind: _traffic(kind) for kind in Kind}
-    outputs = {settings.scored_topic(kind): kind for kind in Kind}
+    traffic = {kind: _traffic(kind) for kind in PER_ROUND}
+    outputs = {settings.scored_topic(kind): kind for kind in PER_ROUND}
     clock, parser = asyncio.get_running_loop().time, Parser(Event, {})
     async with (
         open_publisher(settings, settings.topics) as publisher,
@@ -64,7 +73,7 @@ async def _flow(settings: Settings, worker: Child, seconds: float | None) -> Non
                 await publisher.publish(
                     clients.keyed(publisher, topic, PARTITIONS, parser, values)[0]
                 )
-            scored: dict[Kind, list[Scored]] = {kind: [] for kind in Kind}
+            scored: dict[Kind, list[Scored]] = {kind: [] for kind in PER_ROUND}
             while any(len(scored[kind]) < size for kind, size in PER_ROUND.items()):
                 worker.check()
                 for topic, record in await anext(arrivals):

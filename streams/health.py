@@ -24,10 +24,12 @@ class State(StrEnum):
     REDIS_UNAVAILABLE = "redis_unavailable"
     REFILLING_REDIS = "refilling_redis"
     WAITING_FOR_KAFKA = "waiting_for_kafka"
+    WAITING_FOR_ENCODER = "waiting_for_encoder"
     WEDGED = "wedged"
 
 
-READY = {State.IDLE, State.SCORING}
+READY = {State.IDLE, State.SCORING, State.WAITING_FOR_ENCODER}
+"""A missing encoder must not take the other kinds out of service."""
 
 
 @dataclass
@@ -48,6 +50,8 @@ class Health:
         if not self.consumer:
             return State.JOINING
         stage, since = pipeline.stage or (None, now)
+        if stage == "open":
+            return State.WAITING_FOR_ENCODER
         if stage == "publish" and now - since > PATIENCE_SECONDS:
             return State.WAITING_FOR_KAFKA
         if not pipeline.writer.available:

@@ -62,7 +62,7 @@ AGE = BulkHistogram(
     [*SECONDS, 600.0, 3600.0],
 )
 SCORES = BulkHistogram(
-    "feedscore_score", "Popularity or spoiler", [0.01, 0.02, 0.05, *(n / 10 for n in range(1, 11))]
+    "feedscore_score", "Each kind's score", [0.01, 0.02, 0.05, *(n / 10 for n in range(1, 11))]
 )
 SHADOW_DIFFERENCE = BulkHistogram(
     "feedscore_shadow_difference",

@@ -1,5 +1,7 @@
 """One kind's way from Kafka to Kafka."""
 
+import asyncio
+import logging
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -13,6 +15,7 @@ import numpy as np
 from aiokafka import TopicPartition
 from numpy.typing import NDArray
 
+from model_store.errors import FeedscoreError
 from scorers import Kind
 from scorers.events import Outcome
 from scorers.scorer import Scorer
@@ -24,9 +27,13 @@ from streams.outbox import Outbox, Route
 from streams.settings import Settings
 from streams.shadow import Sample, Shadow
 from streams.view.refill import Refiller
+from streams.view.write_behind import WriteBehind
 from streams.view.writer import Writer, Writes
 
+log = logging.getLogger("feedscore")
+
 RECENT_IDS = 12
+RETRY_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ class Pipeline:
     def __init__(self, kind: Kind, scorer: Scorer[Any], writer: Writer, settings: Settings) -> None:
         self.kind, self.topic = kind, settings.topic(kind)
         self.batcher, self.writer = Batcher(kind, scorer), writer
+        self.behind = WriteBehind(writer, settings.rejected_topic)
         self.refiller = Refiller(kind, settings, writer)
         self.shadow = Shadow(kind, settings) if settings.shadow_model(kind) else None
         self.stage: tuple[str, float] | None = None
@@ -57,20 +65,33 @@ class Pipeline:
 
     async def deliver(self, consumer: ChunkConsumer, publisher: Publisher) -> None:
         """The promise: records are acknowledged only once the broker has confirmed their output."""
+        await self._until_open()
         async with consumer.batch(self.topic) as chunks:
+            if not chunks:  # A rebalance took them while the model was being opened.
+                return
             routes = [Route(topic, await publisher.partitions(topic)) for topic in self._outputs]
             values = [value for chunk in chunks for value in chunk.values]
             with self._timed("score"):
-                parcel = await self.batcher.score(
+                parcel = await self.batcher.score_at_once(
                     values, partial(self._pack, publisher, routes, chunks)
                 )
             with self._timed("publish"):
                 offsets = await publisher.publish(parcel.batches)
             with self._timed("store"):
-                await self.writer.write_fresh(parcel.writes, offsets)
+                await self.behind.add(parcel.writes, offsets)
         self._count(parcel)
         if self.shadow:
             self.shadow.offer(parcel.samples)
+
+    async def _until_open(self) -> None:
+        """Without its encoder, this kind's records wait in Kafka, and the other kinds go on."""
+        while not self.batcher.scorer.model.is_open:
+            with self._timed("open"):
+                try:
+                    await self.batcher.open()
+                except FeedscoreError as error:
+                    log.error("%s wait, to be tried again: %s", self.kind, error)
+                    await asyncio.sleep(RETRY_SECONDS)
 
     def _pack(
         self,
@@ -84,7 +105,7 @@ class Pipeline:
             its_outcomes = outcomes[done : (done := done + len(chunk.records))]
             outbox.add(chunk.tp, chunk.records, its_outcomes)
             if self.shadow:
-                samples += self.shadow.sample(chunk, its_outcomes)
+                samples += self.shadow.sample(chunk, its_outcomes, self.batcher.scorer.score_field)
         score_of = itemgetter(self.batcher.scorer.score_field)
         timestamps = [each.timestamps for each in outbox.outputs.values()]
         return Parcel(

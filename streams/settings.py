@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, create_model
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 import scorers
@@ -13,17 +13,36 @@ from scorers.parsing import cause_of
 from streams.errors import SettingsError
 
 if TYPE_CHECKING:
-    from scorers.judging import Cache
+    from scorers.caching import Cache
     from scorers.scorer import Scorer
 
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,240}$")]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Seconds = Annotated[int, Field(gt=0, le=10**9)]
-Model = Annotated[str, Field(description="A name, name@version or a bundle's folder.")]
-Fields = Annotated[str, Field(description="Your names for our fields: ours=yours,ours=yours.")]
+
+USUAL_PORT = 6066
+OF_EACH_KIND: dict[str, tuple[Any, str | None, str]] = {
+    "topic": (Topic, "{kind}", "Topic to read."),
+    "fields": (str, "", "Your names for our fields: ours=yours,ours=yours."),
+    "model": (str, "default", "A name, name@version or a bundle's folder."),
+    "shadow_model": (str | None, None, "A candidate to score beside it."),
+}
+
+if TYPE_CHECKING:
+    KindSettings = BaseSettings
+else:
+    KindSettings = create_model(
+        "KindSettings",
+        __base__=BaseSettings,
+        **{
+            f"{kind}_{name}": (type_, Field(usual and usual.format(kind=kind), description=about))
+            for name, (type_, usual, about) in OF_EACH_KIND.items()
+            for kind in Kind
+        },
+    )
 
 
-class Settings(BaseSettings):
+class Settings(KindSettings):
     model_config = SettingsConfigDict(env_prefix="FEEDSCORE_", env_ignore_empty=True, frozen=True)
 
     kafka: str = Field("127.0.0.1:9092", description="Bootstrap servers, with commas.")
@@ -41,8 +60,6 @@ class Settings(BaseSettings):
     kafka_password: SecretStr | None = Field(None, description="The SASL password.")
     group: str = Field("feedscore", description="Consumer group.")
     kinds: str = Field(",".join(Kind), description="What this worker scores, with commas.")
-    posts_topic: Topic = Field("posts", description="Topic to read.")
-    reviews_topic: Topic = Field("reviews", description="Topic to read.")
     rejected_topic: Topic = Field("feedscore.rejected", description="For what cannot be scored.")
     max_message_bytes: int = Field(1_000_000, ge=16_384, description="Unless a topic allows less.")
 
@@ -56,13 +73,12 @@ class Settings(BaseSettings):
     device: Device = Field(Device.AUTO, description="Where the models run.")
     threads: int | None = Field(None, gt=0, description="CPU threads for a large model.")
     models: Path | None = Field(None, description="The folder of your own models.")
-    posts_model: Model = "default"
-    reviews_model: Model = "default"
-    posts_shadow_model: str | None = Field(None, description="A candidate to score beside it.")
-    reviews_shadow_model: str | None = Field(None, description="A candidate to score beside it.")
+    encoder: Path | None = Field(None, description="The books' encoder, in place of a download.")
     shadow_share: float = Field(0.1, ge=0, le=1, description="Of ids, that the candidate scores.")
-    posts_fields: Fields = ""
-    reviews_fields: Fields = ""
+    processes: int = Field(1, gt=0, le=1024, description="Workers to run on this machine.")
+    cpus: str = Field(
+        "", pattern=r"^(\d{1,4}(-\d{1,4})?(,|$))*$", description="Pin to these: 0-3,8."
+    )
 
     threshold: float | None = Field(None, ge=0, le=1, description="Hide from this probability.")
     mask_style: MaskStyle = Field(MaskStyle.PLACEHOLDER, description="How masks are written.")
@@ -126,7 +142,11 @@ class Settings(BaseSettings):
         return dict(pairs)
 
     def scorer(
-        self, kind: Kind, model: str | None = None, cache: "Cache | None" = None
+        self,
+        kind: Kind,
+        model: str | None = None,
+        cache: "Cache | None" = None,
+        lazily: bool = False,
     ) -> "Scorer[Any]":
         return scorers.load(
             kind,
@@ -138,5 +158,7 @@ class Settings(BaseSettings):
             threshold=self.threshold,
             mask_style=self.mask_style,
             hide_out_of_scope=self.hide_out_of_scope,
+            encoder=self.encoder,
             cache=cache,
+            lazily=lazily,
         )

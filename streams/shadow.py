@@ -5,7 +5,6 @@ import logging
 import multiprocessing
 import os
 import signal
-import threading
 import zlib
 from collections import defaultdict, deque
 from concurrent.futures import ProcessPoolExecutor
@@ -24,6 +23,7 @@ from streams.kafka import topics
 from streams.kafka.chunks import Chunk
 from streams.kafka.publisher import Messages, Publisher, open_publisher
 from streams.outbox import Route
+from streams.processes import when_orphaned
 from streams.settings import Settings
 
 log = logging.getLogger("feedscore")
@@ -31,7 +31,6 @@ log = logging.getLogger("feedscore")
 MOST_WAITING_BYTES = 4_000_000
 BATCH_BYTES = 200_000
 RETRY_SECONDS = 30
-COMPARED = ["model", "popularity", "spoiler", "masked_text"]
 
 
 class Sample(NamedTuple):
@@ -55,7 +54,7 @@ class Shadow:
         self._waiting_bytes = 0
         self._arrived = asyncio.Event()
 
-    def sample(self, chunk: Chunk, outcomes: list[Outcome]) -> list[Sample]:
+    def sample(self, chunk: Chunk, outcomes: list[Outcome], score_field: str) -> list[Sample]:
         """By a hash of the id, so that every revision of an item is in or out."""
         bar, (topic, partition) = self._settings.shadow_share * 2**32, chunk.tp
         return [
@@ -63,7 +62,11 @@ class Shadow:
                 record.key or id_,
                 record.value or b"",
                 {"topic": topic, "partition": partition, "offset": record.offset},
-                {name: event[name] for name in COMPARED if name in event},
+                {
+                    name: event[name]
+                    for name in ("model", score_field, "masked_text")
+                    if name in event
+                },
             )
             for record, event in zip(chunk.records, outcomes, strict=True)
             if isinstance(event, dict) and zlib.crc32(id_ := str(event["id"]).encode()) < bar
@@ -140,12 +143,7 @@ def _give_way() -> None:
     """Run only on CPU time that is spare, and end with the worker, however that ends."""
     os.nice(19)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def end_with_parent() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(0)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    when_orphaned(lambda: os._exit(0))
 
 
 @lru_cache(maxsize=1)

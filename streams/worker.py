@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, NoReturn
@@ -26,15 +27,19 @@ from streams.view.writer import Writer
 
 log = logging.getLogger("feedscore")
 
+SWITCH_SECONDS = 0.0002
+"""How long a thread that scores reviews may keep a post waiting for the interpreter."""
+
 Loader = Callable[[Settings, Kind], Pipeline]
 
 
 def load_pipeline(settings: Settings, kind: Kind) -> Pipeline:
     writer = Writer(kind, settings)
-    return Pipeline(kind, settings.scorer(kind, cache=writer.cache), writer, settings)
+    return Pipeline(kind, settings.scorer(kind, cache=writer.cache, lazily=True), writer, settings)
 
 
 def run(settings: Settings, load: Loader = load_pipeline) -> None:
+    sys.setswitchinterval(SWITCH_SECONDS)
     uvloop.run(_serve(settings, load))
 
 
@@ -48,7 +53,7 @@ async def _serve(settings: Settings, load: Loader) -> None:
     async with serving(health):
         for kind in settings.served:
             health.pipelines[kind] = pipeline = await asyncio.to_thread(load, settings, kind)
-            vital.append(_or_abort(pipeline.batcher.run()))
+            vital += map(_or_abort, [pipeline.batcher.run(), pipeline.behind.run()])
             following = follow_promotions(kind, settings, pipeline.batcher, pipeline.writer.cache)
             vital.append(_or_abort(following))
             _expose(health, pipeline)
@@ -73,6 +78,7 @@ async def _serve(settings: Settings, load: Loader) -> None:
             await app.stop()
             await asyncio.wait(running)
     for pipeline in pipelines:
+        await pipeline.behind.flush()
         await pipeline.writer.close()
     log.info("stopped; all that was scored is committed")
 
@@ -87,7 +93,7 @@ def _faust_app(settings: Settings, pipelines: list[Pipeline], publisher: Publish
     app = ChunkApp(settings, {each.topic: each.batcher.scorer.batch_bytes for each in pipelines})
 
     async def agent(pipeline: Pipeline, stream: Any) -> None:
-        # A batch takes the chunks that wait behind this one too, and empties them.
+        # Batches take the chunks in order and empty them, up to this one.
         async for event in stream.noack().events():
             try:
                 while event.message.records:

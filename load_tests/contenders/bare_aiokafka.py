@@ -12,7 +12,10 @@ from streams.settings import Settings
 
 async def main(settings: Settings) -> None:
     consumer = AIOKafkaConsumer(
-        "posts", bootstrap_servers=settings.kafka, group_id=settings.group, enable_auto_commit=False
+        settings.topic("posts"),
+        bootstrap_servers=settings.kafka,
+        group_id=settings.group,
+        enable_auto_commit=False,
     )
     producer = AIOKafkaProducer(
         bootstrap_servers=settings.kafka, enable_idempotence=True, max_batch_size=1_000_000
@@ -29,7 +32,9 @@ async def main(settings: Settings) -> None:
                     while not batches[-1].append(key=record.key, value=value, timestamp=None):
                         batches.append(producer.create_batch())
                 deliveries += [
-                    await producer.send_batch(batch, "posts.scored", partition=source.partition)
+                    await producer.send_batch(
+                        batch, f"{source.topic}.scored", partition=source.partition
+                    )
                     for batch in batches
                 ]
             for delivery in deliveries:

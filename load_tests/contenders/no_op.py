@@ -13,14 +13,8 @@ from streams.pipeline import Pipeline
 from streams.settings import Settings
 
 
-class NoOpScorer:
-    batch_bytes = PostScorer.batch_bytes
+class NoOpScorer(PostScorer):
     score_field = "created_at"
-    device = "none"
-
-    def __init__(self, settings: Settings, kind: Kind) -> None:
-        manifest = settings.model_store.find(kind, settings.model(kind)).manifest
-        self.identity = {"name": manifest.name, "version": manifest.version}
 
     def score_json(self, values: list[bytes]) -> list[dict]:
         return list(map(orjson.loads, values))
@@ -31,11 +25,10 @@ async def nothing(*_: object) -> None:
 
 
 def load(settings: Settings, kind: Kind) -> Pipeline:
-    no_redis = SimpleNamespace(
-        cache=None, available=True, prepare=lambda _: None, write_fresh=nothing, close=nothing
-    )
-    pipeline = Pipeline(kind, NoOpScorer(settings, kind), no_redis, settings)
+    no_redis = SimpleNamespace(cache=None, available=True, prepare=lambda _: None, close=nothing)
+    pipeline = Pipeline(kind, NoOpScorer(settings.scorer(kind).model, {}), no_redis, settings)
     pipeline.refiller.run = lambda *_: asyncio.Event().wait()
+    pipeline.behind.add = nothing
     return pipeline
 
 

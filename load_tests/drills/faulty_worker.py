@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 from scorers.model import Model
 from scorers.posts import PostScorer
-from streams import worker
+from streams import batcher, worker
 from streams.cli import prepare_process
 from streams.kafka.chunks import ChunkConsumer
 from streams.kafka.publisher import Publisher
@@ -19,13 +19,16 @@ read, batch, publish = Model.read, ChunkConsumer.batch, Publisher.publish
 
 
 def stalls() -> None:
+    batcher.INLINE_BYTES = 0
     Model.read = lambda *_: print("stalled", flush=True) or time.sleep(3600)
 
 
 def dawdles() -> None:
     """A thousand events a second."""
-    PostScorer.batch_bytes = 50_000
-    Model.read = lambda self, texts, sides: time.sleep(len(texts) / 1000) or read(self, texts, sides)
+    PostScorer.cpu_batch_bytes = 50_000
+    Model.read = lambda self, texts, sides: (
+        time.sleep(len(texts) / 1000) or read(self, texts, sides)
+    )
 
 
 def freezes_before_publishing() -> None:

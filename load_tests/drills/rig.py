@@ -21,6 +21,7 @@ from scorers import Kind
 from streams.demo import http_address
 from streams.local.processes import Child
 from streams.local.services import Services
+from streams.view import keys
 
 IDS = 2000
 POSTS = corpus.posts(None, 997)
@@ -121,7 +122,7 @@ class Rig(ExitStack):
         )
 
     def _redis_position(self) -> int:
-        return sum(map(int, self.redis.hvals(f"{self.topic}:written:post")))
+        return sum(map(int, self.redis.hvals(keys.progress(f"{self.topic}:", Kind.POSTS))))
 
 
 def get(worker: Child, path: str) -> str:

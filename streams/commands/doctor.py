@@ -1,7 +1,7 @@
 """`feedscore doctor`: check all that a worker needs, and say how to mend what is not there."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from importlib import metadata
 
@@ -11,27 +11,17 @@ from typer import Typer
 from model_store.errors import FeedscoreError
 from scorers import Kind
 from streams.commands.options import with_settings
-from streams.commands.output import write
+from streams.commands.output import Check, write_checks
 from streams.settings import Settings
 
 app = Typer()
-
-Check = Callable[[], str]
 
 
 @app.command(epilog="Example: feedscore doctor --kafka broker:9092")
 @with_settings(*Settings.model_fields)
 def doctor(settings: Settings) -> None:
     """Check Kafka, the topics, Redis, the models and the device."""
-    faults = 0
-    for name, check in _checks(settings):
-        try:
-            line = f"ok    {name}: {check()}"
-        except FeedscoreError as error:
-            line, faults = f"FAIL  {name}: {error}", faults + 1
-        write(f"{line}\n".encode())
-    if faults:
-        raise FeedscoreError(f"{faults} of the checks failed")
+    write_checks(_checks(settings))
 
 
 def _checks(settings: Settings) -> Iterator[tuple[str, Check]]:
@@ -100,7 +90,8 @@ def _runtime() -> str:
 
 
 def _model(settings: Settings, kind: Kind, model: str) -> str:
-    scorer = settings.scorer(kind, model)
-    return (
-        "{name}@{version}".format(**scorer.identity) + f" gives its references on {scorer.device}"
-    )
+    scorer = settings.scorer(kind, model, lazily=True)
+    name = scorer.model.manifest.reference
+    if not scorer.device:
+        return f"{name} will fetch its encoder on first use; `models verify {kind}` does so now"
+    return f"{name} gives its references on {scorer.device}"

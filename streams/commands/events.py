@@ -23,7 +23,9 @@ app = Typer()
 topics_app = Typer(help="Manage the Kafka topics.", no_args_is_help=True)
 app.add_typer(topics_app, name="topics")
 
-File = Annotated[Path | None, Argument(help=f"{FORMATS}; else standard input.")]
+File = Annotated[
+    Path | None, Argument(help=f"{FORMATS}; a book as plain text; else standard input.")
+]
 
 
 @app.command(epilog="Example: feedscore score reviews reviews.jsonl > scored.jsonl")
@@ -38,7 +40,9 @@ def score(
     scorer = settings.scorer(kind, model)
     gc.freeze()
     records = rejected = 0
-    for values in read_batches(file, scorer.parser.columns, scorer.batch_bytes):
+    for values in read_batches(
+        file, scorer.parser.columns, scorer.batch_bytes, scorer.parser.prose
+    ):
         outcomes = scorer.score_json(values)
         records += len(outcomes)
         rejected += sum(isinstance(outcome, Rejection) for outcome in outcomes)
@@ -54,7 +58,7 @@ def send(settings: Settings, kind: Kind, file: File = None) -> None:
     from streams.kafka import clients
 
     topic, parser = settings.topic(kind), Parser(SCHEMAS[kind], settings.fields(kind))
-    batches = read_batches(file, parser.columns, settings.max_message_bytes)
+    batches = read_batches(file, parser.columns, settings.max_message_bytes, parser.prose)
     sent = clients.send(settings, topic, parser, batches)
     log.info("sent %d records to %s", sent, topic)
 
@@ -63,7 +67,7 @@ def send(settings: Settings, kind: Kind, file: File = None) -> None:
 @with_settings(*TOPICS)
 def tail(
     settings: Settings,
-    kind: Literal["posts", "reviews", "rejected"],
+    kind: Literal[*(kind.value for kind in Kind), "rejected"],  # type: ignore[valid-type]
     from_start: Annotated[bool, Option("--from-start", help="Begin with the oldest.")] = False,
     shadow: Annotated[bool, Option("--shadow", help="The candidate's events.")] = False,
     count: Annotated[int | None, Option(min=1, help="Stop after so many.")] = None,

@@ -37,7 +37,7 @@ app = Typer()
 
 Files = Annotated[list[Path] | None, Argument(help=f"{FORMATS}.")]
 Topic = Annotated[str | None, Option(help="Read this topic, with or in place of files.")]
-Labels = Annotated[str | None, Option(help="Posts' scores by id: a file, or topic:NAME.")]
+Labels = Annotated[str | None, Option(help="Scores or ratings by id: a file, or topic:NAME.")]
 Split = Annotated[
     Literal["train", "dev", "test", "all"] | None,
     Option(help="Rows to use. By default: test in a file with a `split` column, else all."),
@@ -70,6 +70,9 @@ def train(
     base_rate: Annotated[
         float, Option(min=0.0001, max=0.9, help="The share of your sentences that are spoilers.")
     ] = 0.03,
+    link_encoder: Annotated[
+        bool, Option("--link-encoder", help="Books: name the encoder, and do not copy it in.")
+    ] = False,
     credits: Annotated[Path | None, Option(exists=True, help="TOML: each file's terms.")] = None,
     epochs: Annotated[int | None, Option(min=1)] = None,
     learning_rate: Annotated[float | None, Option(min=0)] = None,
@@ -81,8 +84,8 @@ def train(
     check_name(name)
     sources = _sources(settings, files, topic, since, until)
     try:
-        from scorers.training import recipe
         from scorers.training.job import Job
+        from scorers.training.kinds import TRAINERS
     except ModuleNotFoundError as missing:
         raise MissingExtraError("train", missing) from missing
 
@@ -97,6 +100,7 @@ def train(
         tests=list(map(Source.of_file, test or [])),
         teachers=teacher or [],
         unlabelled=list(map(Source.of_file, unlabelled or [])),
+        link_encoder=link_encoder,
         credits=credits,
         epochs=epochs,
         learning_rate=learning_rate,
@@ -104,12 +108,12 @@ def train(
         seed=seed,
         command=_this_command(),
     )
-    manifest = recipe.train(job).manifest
+    manifest = TRAINERS[kind](job).manifest
     if json:
         write_json({"name": name, "version": manifest.version, "metrics": manifest.metrics})
     else:
         write_figures(*next(iter(manifest.metrics.items())))
-    log.info("published %s@%s in %s", name, manifest.version, settings.model_store.folder)
+    log.info("published %s in %s", manifest.reference, settings.model_store.folder)
 
 
 @app.command(epilog="Example: feedscore evaluate reviews sentences.csv --model mine")
@@ -129,16 +133,16 @@ def evaluate(
     json: AsJson = False,
 ) -> None:
     """Measure a model, as it is served, on labelled data."""
-    from scorers.evaluation import scoring
+    from scorers.evaluation import kinds
 
     scorer = settings.scorer(kind, model)
     sources = _sources(settings, files, topic, since, until)
     table = _table(kind, sources, _reading(settings, kind, labels, most_rows), split)
-    figures, thresholds = scoring.evaluate(scorer.model, table, settings.threshold, context)
+    figures, thresholds = kinds.evaluate(scorer, table, context)
     if json:
         write_json({"model": scorer.identity, "figures": figures, "thresholds": thresholds})
         return
-    write_figures("{name}@{version}".format(**scorer.identity), figures)
+    write_figures(scorer.model.manifest.reference, figures)
     for source, rows in thresholds.items():
         write_table(f"Thresholds on {source}", list(rows[0]), [row.values() for row in rows])
 
@@ -159,17 +163,16 @@ def explain(
     split: Split = None,
     json: AsJson = False,
 ) -> None:
-    """Show which words a model attends to, and measure whether those decide its scores."""
-    from scorers.evaluation import explanations, pages
+    """Show what moves a model: its top words, or for books each readability index."""
+    from scorers.evaluation import kinds, pages
 
     scorer, table = settings.scorer(kind, model), None
     if files or topic or not title:
         sources = _sources(settings, files, topic, since, until)
         table = _table(kind, sources, _reading(settings, kind, labels, MOST_ROWS), split)
-    sections = explanations.explain(scorer.model, table, title)
+    sections = kinds.EVALUATIONS[kind].explain(scorer.model, table, title)
     if report:
-        heading = "What {name}@{version} attends to".format(**scorer.identity)
-        pages.write_page(report, heading, sections)
+        pages.write_page(report, f"What moves {scorer.model.manifest.reference}", sections)
     if json:
         write_json({"model": scorer.identity} | {each.key: each.rows for each in sections})
         return
@@ -205,7 +208,7 @@ def _reading(
     from scorers.evaluation.tables import Reading
 
     if labels and kind == Kind.REVIEWS:
-        raise DataError("--labels is for posts: reviews learn from marks or a `spoiler` column")
+        raise DataError("reviews take no --labels: they learn from marks or a `spoiler` column")
     source = label_source(settings, labels) if labels else None
     return Reading(settings.fields(kind), source, split_by, most_rows)
 

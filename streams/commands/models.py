@@ -1,6 +1,8 @@
 """`feedscore models`: look after the bundles in the model store."""
 
 import logging
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,10 +10,10 @@ from typer import Argument, Option, Typer
 
 from model_store.bundle import Bundle, read_manifest
 from model_store.card import model_card
-from model_store.errors import BundleError, FeedscoreError
+from model_store.errors import BundleError
 from scorers import Kind
 from streams.commands.options import MODEL, RUNNING, AsJson, with_settings
-from streams.commands.output import write, write_json, write_table
+from streams.commands.output import write, write_checks, write_json, write_table
 from streams.settings import Settings
 
 log = logging.getLogger("feedscore")
@@ -64,17 +66,19 @@ def verify(
     model: Annotated[str | None, Argument(help=MODEL)] = None,
 ) -> None:
     """Check each file's hash, and that this device reproduces the reference outputs."""
-    faults = 0
-    for each in [kind] if kind else Kind:
-        stored = [f"{path.parent.name}@{path.name}" for path in settings.model_store.versions(each)]
-        for name in [model] if model else dict.fromkeys(stored):
-            try:
-                verdict = f"ok on {settings.scorer(each, name).device}"
-            except FeedscoreError as error:
-                verdict, faults = f"FAILED: {error}", faults + 1
-            write(f"{each} {name}: {verdict}\n".encode())
-    if faults:
-        raise FeedscoreError(f"{faults} of the models cannot be served")
+
+    def check(kind: Kind, name: str) -> str:
+        return f"gives its references on {settings.scorer(kind, name).device}"
+
+    def names(kind: Kind) -> Iterable[str]:
+        stored = (f"{path.parent.name}@{path.name}" for path in settings.model_store.versions(kind))
+        return [model] if model else dict.fromkeys(stored)
+
+    write_checks(
+        (f"{each} {name}", partial(check, each, name))
+        for each in ([kind] if kind else Kind)
+        for name in names(each)
+    )
 
 
 @app.command("import", epilog="Example: feedscore models import downloads/mine")
@@ -86,7 +90,7 @@ def import_(settings: Settings, folder: Annotated[Path, Argument(help="A bundle.
     settings.scorer(manifest.kind, str(folder.resolve()))  # type: ignore[arg-type]
     is_new_name = not store.history(manifest.kind, manifest.name)
     store.publish(bundle) if is_new_name else store.add(bundle)
-    write(f"{manifest.name}@{manifest.version}\n".encode())
+    write(f"{manifest.reference}\n".encode())
 
 
 @app.command(epilog="Example: feedscore models promote posts candidate")
@@ -107,4 +111,4 @@ def rollback(settings: Settings, kind: Kind, name: Name = "default") -> None:
 
 def _report(name: str, bundle: Bundle) -> None:
     manifest = bundle.manifest
-    log.info("%s model %s is now %s@%s", manifest.kind, name, manifest.name, manifest.version)
+    log.info("%s model %s is now %s", manifest.kind, name, manifest.reference)

@@ -9,15 +9,16 @@ from typing import Annotated, Any
 from pydantic import SecretStr
 from typer import Option
 
+from scorers import Kind
 from scorers.files import Source
 from streams.settings import Settings
 
 Command = Callable[..., None]
 
-NAMES = ["posts_topic", "reviews_topic", "rejected_topic"]
+NAMES = [*(f"{kind}_topic" for kind in Kind), "rejected_topic"]
 TOPICS = [*(name for name in Settings.model_fields if name.startswith("kafka")), *NAMES, "kinds"]
-FIELDS = ["posts_fields", "reviews_fields"]
-RUNNING = ["device", "threads", "models"]
+FIELDS = [f"{kind}_fields" for kind in Kind]
+RUNNING = ["device", "threads", "models", "encoder"]
 SCORING = [*RUNNING, "threshold", "mask_style", "hide_out_of_scope"]
 
 FORMATS = "JSON Lines, a JSON array, CSV, TSV or Parquet, gzipped or not"

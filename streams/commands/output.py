@@ -1,17 +1,21 @@
 """What commands print: JSON for programs, tables for people."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import orjson
 from pydantic_core import to_jsonable_python
+
+from model_store.errors import FeedscoreError
 
 if TYPE_CHECKING:
     from model_store.manifest import Figure
     from scorers.evaluation.pages import Section
 
 PIPED_WIDTH = 200
+
+Check = Callable[[], str]
 
 
 def write(lines: bytes) -> None:
@@ -22,6 +26,19 @@ def write(lines: bytes) -> None:
 def write_json(content: object) -> None:
     layout = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
     write(orjson.dumps(content, to_jsonable_python, layout))
+
+
+def write_checks(checks: Iterable[tuple[str, Check]]) -> None:
+    """Run each, and fail at the end if any did."""
+    faults = 0
+    for name, check in checks:
+        try:
+            line = f"ok    {name}: {check()}"
+        except FeedscoreError as error:
+            line, faults = f"FAIL  {name}: {error}", faults + 1
+        write(f"{line}\n".encode())
+    if faults:
+        raise FeedscoreError(f"{faults} of the checks failed")
 
 
 def write_table(title: str, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

@@ -104,7 +104,7 @@ def replay(
             for (topic, partition), span in frozen.offsets.items()
         ]
     else:
-        source = Source.of_file(None if file == Path("-") else file)
+        source = Source.of_file(None if file == Path("-") else file, scorers[0].parser.prose)
         batches = rescoring.file_batches(source, scorers[0].parser.columns, scorers[0].batch_bytes)
         ranges = [{"file": source.name}]
 
@@ -117,7 +117,7 @@ def replay(
 
     used = {"since": since, "until": until, "labels": labels and Path(labels).name}
     used |= {"fields": settings.fields(kind)}  # type: ignore[dict-item]
-    if kind == Kind.REVIEWS:
+    if scorers[0].hides:
         used |= settings.model_dump(include={"mask_style", "hide_out_of_scope"})
     questions = Questions(known, labels == MARKS, top, gate, margin)
     found = make_report(job, questions, ranges, frozen.notes if frozen else [], used)

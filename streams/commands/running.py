@@ -51,7 +51,7 @@ def services(
 @app.command(epilog="Example: feedscore worker --kafka broker:9092 --mask-style html")
 @with_settings(*Settings.model_fields)
 def worker(settings: Settings) -> None:
-    """Score the posts and reviews topics, and serve HTTP, until stopped."""
-    from streams.worker import run
+    """Score the topics, and serve HTTP, until stopped."""
+    from streams.processes import run_workers
 
-    run(settings)
+    run_workers(settings)

@@ -4,6 +4,7 @@ import orjson
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from model_store.errors import FeedscoreError
 from scorers import Kind
 from scorers.batching import cut_by_size
 from scorers.events import Outcome, Scored, as_result
@@ -52,6 +53,10 @@ class Api:
         if not (pipeline := self._health.pipelines.get(kind)):
             raise RefusalError(503, "the model is still warming", {"Retry-After": "1"})
         batcher = pipeline.batcher
+        try:
+            await batcher.open()
+        except FeedscoreError as error:
+            raise RefusalError(503, str(error), {"Retry-After": "30"}) from error
         if batcher.waiting_bytes > BATCHES_WAITING * batcher.scorer.batch_bytes:
             raise RefusalError(429, "too much is waiting to be scored", {"Retry-After": "1"})
 

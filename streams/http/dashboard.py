@@ -35,18 +35,21 @@ class Dashboard:
         return [*files, web.get("/dashboard.json", self.snapshot)]
 
     async def snapshot(self, _: web.Request) -> web.Response:
-        # From Redis, so that an edited or deleted review does not linger here.
-        pipeline = self._health.pipelines.get(Kind.REVIEWS)
-        ids = dict.fromkeys(reversed(pipeline.recent_ids)) if pipeline else {}
-        entries = await self._reader.entries(Kind.REVIEWS, ids)
         return as_json(
             {
                 "time": time.monotonic(),
                 "age_bounds": metrics.AGE.bounds,
                 "kinds": {kind.value: self._status(kind) for kind in self._health.settings.served},
-                "reviews": [_without_spoilers(orjson.loads(entry)) for entry in entries if entry],
+                "reviews": list(map(_without_spoilers, await self._latest(Kind.REVIEWS))),
+                "books": await self._latest(Kind.BOOKS),
             }
         )
+
+    async def _latest(self, kind: Kind) -> list[dict[str, Any]]:
+        """From Redis, so that what was edited or deleted does not linger here."""
+        pipeline = self._health.pipelines.get(kind)
+        ids = dict.fromkeys(reversed(pipeline.recent_ids)) if pipeline else {}
+        return [orjson.loads(entry) for entry in await self._reader.entries(kind, ids) if entry]
 
     def _status(self, kind: Kind) -> dict[str, Any]:
         pipeline, ages = self._health.pipelines.get(kind), metrics.AGE.counts.get(kind)

@@ -21,13 +21,12 @@ from streams.health import Health
 from streams.http.api import PROBES, Api
 from streams.http.bodies import RefusalError, as_json
 from streams.http.dashboard import Dashboard
-from streams.settings import Settings
+from streams.settings import USUAL_PORT, Settings
 from streams.view.connection import URL_ADVICE
 from streams.view.reader import CursorError, Reader
 
 log = logging.getLogger("feedscore")
 
-USUAL_PORT = 6066
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",

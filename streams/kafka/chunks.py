@@ -8,7 +8,7 @@ acknowledged.
 import asyncio
 import logging
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError, UnknownMemberIdError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
+from mode.utils.futures import maybe_async
 
 from scorers.batching import cut_by_size
 from streams.kafka.connection import client_options
@@ -65,7 +66,8 @@ class Backlog:
     def full(self) -> bool:
         return self._size >= BATCHES_AHEAD * self.batch_bytes
 
-    def add(self, tp: TP, records: list[Record], generation: int) -> list[Chunk]:
+    def add(self, tp: TP, records: list[Record], generation: int) -> Chunk:
+        """Returns the last of their chunks."""
         values = [record.value or b"" for record in records]
         chunks = [Chunk(tp, records, values, generation)]
         if chunks[0].size > self.batch_bytes:
@@ -75,7 +77,7 @@ class Backlog:
         self._chunks += chunks
         self.unacknowledged[tp] += len(records)
         self._size += sum(chunk.size for chunk in chunks)
-        return chunks
+        return chunks[-1]
 
     def take(self) -> list[Chunk]:
         """The oldest chunk, and as many more as fit in a batch."""
@@ -104,7 +106,21 @@ class Fetched(NamedTuple):
 
 
 class ChunkThread(driver.AIOKafkaConsumerThread):
+    """Faust's consumer thread, run on the main loop: a hop between threads delays every batch."""
+
     consumer: "ChunkConsumer"
+
+    async def start(self) -> None:
+        self._thread_started.set()
+        await self._default_start()
+
+    async def stop(self) -> None:
+        if self._started.is_set() and not self._stopped.is_set():
+            self._stopped.set()
+            await self._shutdown_thread()
+
+    async def call_thread(self, fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return await maybe_async(fun(*args, **kwargs))
 
     def _create_worker_consumer(self, transport: driver.Transport) -> AIOKafkaConsumer:
         """Faust has no setting for several of these."""
@@ -125,10 +141,13 @@ class ChunkThread(driver.AIOKafkaConsumerThread):
 
     async def on_start(self) -> None:
         await super().on_start()
-        leave_uncopied(self._ensure_consumer())
+        leave_uncopied(self._ensure_consumer(), self._is_held_back)
+
+    def _is_held_back(self, partition: TopicPartition) -> bool:
+        return self.consumer.app.backlogs[partition.topic].full
 
     async def fetch(self, partitions: set[TP], seconds: float) -> Fetched:
-        """Runs in this thread, which also hears of rebalances, so the epoch fits the records."""
+        """With the epoch that the records belong to."""
         consumer = self._ensure_consumer()
         with consumer._subscription.fetch_context():
             records = await consumer._fetcher.fetched_records(partitions, seconds, MOST_RECORDS)
@@ -194,7 +213,7 @@ class ChunkConsumer(driver.Consumer):
         return {tp.partition for tp in self.assignment() if tp.topic == topic}
 
     def _new_consumer_thread(self) -> ChunkThread:
-        return ChunkThread(self, loop=self.loop, beacon=self.beacon)
+        return ChunkThread(self, loop=self.loop, thread_loop=self.loop, beacon=self.beacon)
 
     async def _drain_messages(self, fetcher: Any) -> None:
         while not (self.should_stop or fetcher.should_stop):
@@ -205,21 +224,20 @@ class ChunkConsumer(driver.Consumer):
                 await asyncio.sleep(HELD_BACK_POLL_SECONDS)
                 continue
             seconds = 1.0 if wanted == assigned else HELD_BACK_POLL_SECONDS
-            fetched = await self._thread.call_thread(self._thread.fetch, wanted, seconds)
+            fetched = await self._thread.fetch(wanted, seconds)
             await self.can_resume_flow.wait()
             if fetched.epoch != self.epoch:
                 continue
             generation = self.app.consumer_generation_id
-            chunks = [
-                chunk
+            newest = {
+                tp.topic: self.app.backlogs[tp.topic].add(TP(*tp), records, generation)
                 for tp, records in fetched.records.items()
-                for chunk in self.app.backlogs[tp.topic].add(TP(*tp), records, generation)
-            ]
+            }
             # With nothing unacknowledged, only markers and aborted records lie before a position.
             for tp, position in fetched.positions.items():
                 if not self.app.backlogs[tp.topic].unacknowledged[tp]:
                     self._confirmed[tp] = position
-            for chunk in chunks:
+            for chunk in newest.values():
                 await self.callback(chunk)
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:

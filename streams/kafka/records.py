@@ -1,6 +1,7 @@
 """aiokafka's records as decoded. Copying them into `ConsumerRecord`s is most of its cost."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from aiokafka import AIOKafkaConsumer
@@ -16,12 +17,20 @@ class Record(Protocol):
 
 
 class _UncopiedFetches(OrderedDict[Any, Any]):
+    held_back: Callable[[Any], bool]
+
     def __setitem__(self, partition: Any, fetched: Any) -> None:
         if isinstance(fetched, FetchResult):
             fetched._partition_records._consumer_record = lambda _, record: record
+            # For 100 ms, aiokafka asks a broker for nothing while records from it lie untaken.
+            if self.held_back(partition):
+                fetched._backoff = 0
         super().__setitem__(partition, fetched)
 
 
-def leave_uncopied(consumer: AIOKafkaConsumer) -> None:
-    """Make a started consumer give `Record`s."""
-    consumer._fetcher._records = _UncopiedFetches()
+def leave_uncopied(
+    consumer: AIOKafkaConsumer, held_back: Callable[[Any], bool] = lambda _: False
+) -> None:
+    """Make a started consumer give `Record`s. A partition that is `held_back` delays no other."""
+    consumer._fetcher._records = fetches = _UncopiedFetches()
+    fetches.held_back = held_back

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from streams.errors import ServiceError
 from streams.kafka import topics
@@ -17,6 +18,7 @@ from streams.local.processes import LOOPBACK, Child, Server, claim_port
 from streams.settings import Settings
 
 PARTITIONS = 4
+REDIS_SOCKET = "redis.sock"
 KAFKA_PROPERTIES = """\
 process.roles=broker,controller
 node.id={node}
@@ -57,6 +59,10 @@ class Services:
         addresses = {"FEEDSCORE_KAFKA": self.kafka, "FEEDSCORE_REDIS": self.redis}
         return addresses | {"FEEDSCORE_KAFKA_SECURITY": "plaintext"}
 
+    @property
+    def redis_socket(self) -> str:
+        return f"unix://{self.folder.resolve() / REDIS_SOCKET}"
+
     def check(self) -> None:
         for server in *self.brokers, self.redis_server:
             server.child.check()
@@ -86,6 +92,7 @@ def local_services(
 
         snapshots = [] if data_dir else ["--save", ""]
         command = [redis_server, "--bind", LOOPBACK, "--port", str(redis_port), *snapshots]
+        command += "--unixsocket", REDIS_SOCKET, "--unixsocketperm", "700"
         redis = Server("redis", command, folder, "Ready to accept connections")
         stack.callback(redis.stop, ending)
         brokers = []
@@ -96,9 +103,9 @@ def local_services(
             server.wait()
 
         address = ",".join(f"{LOOPBACK}:{port}" for port in ports)
-        asyncio.run(
-            topics.create(Settings.model_construct(kafka=address), topic_names, PARTITIONS, nodes)
-        )
+        # With none of the FEEDSCORE_* variables, which may be meant for another cluster.
+        local: Any = Settings.model_construct().model_copy(update={"kafka": address})
+        asyncio.run(topics.create(local, topic_names, PARTITIONS, nodes))
         yield Services(address, f"redis://{LOOPBACK}:{redis_port}", folder, brokers, redis)
 
 

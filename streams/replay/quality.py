@@ -1,6 +1,5 @@
 """What a replay shows with labels. The measures are those of `feedscore evaluate`."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 
 from scorers import Kind
 from scorers.errors import DataError
-from scorers.evaluation import posts, reviews, spoilers, tables
+from scorers.evaluation import spoilers, tables
 from scorers.evaluation.figures import Comparison, Scores, compare
 from scorers.evaluation.kinds import EVALUATIONS
 from scorers.evaluation.pages import Row, Section
@@ -18,10 +17,6 @@ from scorers.files import Source
 from streams.replay.ledger import SCORED
 from streams.replay.rescoring import Rescoring
 from streams.replay.shifts import ROLES
-
-MOST_ITEMS = 8
-FEWEST_SPOILERS = 10
-"""For an item to get figures of its own."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +27,7 @@ class Quality:
 
 
 def read_labels(kind: Kind, source: Source, fields: dict[str, str]) -> pd.Series:
-    names, field = (posts.NAMES, "score") if kind == Kind.POSTS else (reviews.NAMES, "spoiler")
+    names, field = EVALUATIONS[kind].names, EVALUATIONS[kind].label
     return tables.late_labels(source, names, field, {k: v for k, v in fields.items() if k == "id"})
 
 
@@ -51,35 +46,18 @@ def measure(rescoring: Rescoring, entries: np.ndarray, labels: pd.Series | None)
         for values, scorer in zip(scores, rescoring.scorers, strict=False)
     ]
     groups = pd.Categorical.from_codes(entries["group"][row], list(rescoring.ledger.groups))
-
-    if rescoring.kind == Kind.POSTS:
-        table = pd.DataFrame(
-            {"community": groups, "score": label, "created_at": entries["time"][row]}
-        )
-        table["created_at"] = table.created_at.replace(0, np.nan)
-        table["label"] = posts.percentiles(table, [table.community])
-        measures = list(EVALUATIONS[Kind.POSTS].measures(table))
-    else:
-        table = pd.DataFrame({"label": (label > 0) * 1.0, "cluster": row, "source": "all"})
-        measures = [*spoilers.measures(table), *_item_measures(table.assign(source=groups))]
-    if not (comparisons := compare(measures, *scored)):
+    table = pd.DataFrame(
+        {"value": label, "group": groups, "time": entries["time"][row], "record": row}
+    )
+    if not (comparisons := compare(EVALUATIONS[rescoring.kind].late_measures(table), *scored)):
         raise DataError(
             f"{len(table)} of the scored events have a label, and those are too few or all alike: "
             "check that the labels use the same ids"
         )
     sections = [_figures(comparisons)]
-    if rescoring.kind == Kind.REVIEWS:
-        sections += _spoiler_sections(
-            dict(zip(ROLES, scored, strict=False)), table.label.to_numpy()
-        )
+    if rescoring.scorers[0].hides:
+        sections += _spoiler_sections(dict(zip(ROLES, scored, strict=False)), (label > 0) * 1.0)
     return Quality(len(np.unique(row)), comparisons, sections)
-
-
-def _item_measures(table: pd.DataFrame) -> Iterator[Any]:
-    found = table[table.source != ""].groupby("source", observed=True).label.sum()
-    items = found[found >= FEWEST_SPOILERS].nlargest(MOST_ITEMS).index
-    measures = spoilers.measures(table[table.source.isin(items)])
-    return (measure for measure in measures if measure.name == spoilers.HEADLINE)
 
 
 def _figures(comparisons: list[Comparison]) -> Section:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scorers import Kind
 from scorers.evaluation.figures import Comparison
 from scorers.evaluation.pages import Row, Section
 from streams.replay import quality, shifts
@@ -62,7 +61,7 @@ def report(
     if states[SCORED]:
         scored = entries if states[SCORED] == len(entries) else entries[entries["state"] == SCORED]
         sections += shifts.sections(scored, models, list(ledger.groups), asked.top)
-        if models == 2 and rescoring.kind == Kind.REVIEWS:
+        if models == 2 and rescoring.scorers[0].hides:
             sections.append(shifts.masks(scored))
     if models == 2:
         largest = ledger.disagreements(entries, SHOWN_DISAGREEMENTS)
@@ -75,9 +74,7 @@ def report(
         verdict = _gate(asked, found.comparisons[0])
         passed = verdict["passed"]
         sections.insert(0, Section("gate", "Gate", [verdict]))
-    names = " against ".join(
-        "{name}@{version}".format(**each.identity) for each in rescoring.scorers
-    )
+    names = " against ".join(each.model.manifest.reference for each in rescoring.scorers)
     return Report(f"Replay of {rescoring.kind}: {names}", sections, passed)
 
 

@@ -20,8 +20,6 @@ from streams.kafka.records import Record
 from streams.outbox import settled
 from streams.replay.ledger import Ledger
 
-GROUP_FIELDS = {Kind.POSTS: "community", Kind.REVIEWS: "item_id"}
-
 
 class Batch(NamedTuple):
     where: TopicPartition
@@ -69,7 +67,7 @@ class Rescoring:
     def __init__(self, kind: Kind, scorers: list[Scorer[Any]], cache: BatchCache | None) -> None:
         """With `cache`, which the scorers must share, authors' marks are kept as labels."""
         self.kind, self.scorers, self._cache = kind, scorers, cache
-        self.ledger = Ledger(scorers[0].score_field, GROUP_FIELDS[kind])
+        self.ledger = Ledger(scorers[0].score_field, scorers[0].group_field)
         self.seconds = [0.0] * len(scorers)
         self.sentences = array("d")
         """For each: its record's number, whether its author marked it, and both scores."""

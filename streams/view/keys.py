@@ -13,6 +13,10 @@ def noun(kind: Kind) -> str:
     return kind.removesuffix("s")
 
 
+def progress(prefix: str, kind: Kind) -> str:
+    return f"{prefix}written:{noun(kind)}"
+
+
 def script(name: str) -> str:
     folder = Path(__file__).parent / "lua"
     return (folder / "feeds.lua").read_text() + (folder / f"{name}.lua").read_text()

@@ -6,7 +6,6 @@ misses, for whatever reason, is therefore a gap that `refill.py` can see and fil
 
 import asyncio
 import logging
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import orjson
@@ -34,13 +33,20 @@ class Writes(NamedTuple):
     about: bytes
     lines: bytes
 
+    def then(self, later: "Writes") -> "Writes":
+        about = b",".join(filter(None, [self.about[1:-1], later.about[1:-1]]))
+        return Writes(self.records + later.records, b"[%b]" % about, self.lines + later.lines)
+
+
+Part = tuple[TopicPartition, range, Writes]
+
 
 class Writer:
     def __init__(self, kind: Kind, settings: Settings) -> None:
         self._kind, self._settings = kind, settings
         self.cache = RedisCache(kind, settings)
         self._client = connect_async(settings)
-        self._progress = f"{settings.redis_prefix}written:{keys.noun(kind)}"
+        self._progress = keys.progress(settings.redis_prefix, kind)
         self.available = True
         self.gap = asyncio.Event()
         """Set when Redis has missed an output."""
@@ -61,28 +67,7 @@ class Writer:
                 lines.append(orjson.dumps(event) if "deleted" in event else value)
         return Writes(len(outputs.events), orjson.dumps(about), b"\n".join([*lines, b""]))  # type: ignore[list-item]
 
-    async def write_fresh(
-        self, writes: Mapping[TopicPartition, Writes], offsets: Mapping[TopicPartition, range]
-    ) -> None:
-        """One round trip. It never raises or retries: the topics hold what Redis misses."""
-        # Where another worker's records came between ours, ours are not the whole range.
-        whole = [where for where in writes if len(offsets[where]) == writes[where].records]
-        # An eviction goes by the entry that it finds, so the entries go first.
-        whole.sort(key=lambda where: where.topic == self._settings.rejected_topic)
-        taken = False
-        if self.available:
-            try:
-                taken = await self.write(
-                    [(where, offsets[where], writes[where]) for where in whole]
-                )
-            except redis.RedisError as error:
-                self.lost(error)
-        if not taken or len(whole) < len(writes):
-            self.gap.set()
-
-    async def write(
-        self, parts: list[tuple[TopicPartition, range, Writes]], age: float = 0
-    ) -> bool:
+    async def write(self, parts: list[Part], age: float = 0) -> bool:
         """Whether Redis now holds all of them."""
         settings, commands = self._settings, self._client.pipeline(transaction=False)
         for where, offsets, writes in parts:

@@ -2,11 +2,13 @@ import http.client
 import os
 import shutil
 import signal
+import time
 import uuid
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import orjson
+import psutil
 import pytest
 import redis
 from playwright.sync_api import expect, sync_playwright
@@ -15,9 +17,12 @@ from load_tests.client import Client
 from load_tests.launch import WORKER, empty_redis, launch, start_afresh
 from model_store.bundle import Bundle
 from model_store.store import BUNDLED, ModelStore
+from scorers import Kind
 from streams.demo import http_address
+from streams.settings import Settings
+from streams.view import keys
 
-OUTPUTS = ["posts.scored", "reviews.scored", "feedscore.rejected"]
+OUTPUTS = Settings.model_construct().outputs
 
 
 class Stack:
@@ -67,7 +72,7 @@ class Stack:
         self.workers[-1].wait_until(self._redis_has_caught_up)
 
     def _redis_has_caught_up(self):
-        written = [self.redis.hgetall(f"feedscore:written:{noun}") for noun in ("post", "review")]
+        written = [self.redis.hgetall(keys.progress("feedscore:", kind)) for kind in Kind]
         starts = {(at.topic, at.partition): at.offset for at in self._starts}
         return all(
             max(int(each.get(f"{end.topic}:{end.partition}".encode(), 0)) for each in written)
@@ -147,6 +152,23 @@ def page():
         page.on("request", lambda r: _is_local(r.url) or faults.append(r.url))
         yield page
         assert faults == []
+
+
+@pytest.fixture
+def assert_all_end():
+    def has_ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    def wait(processes):
+        deadline = time.monotonic() + 40
+        while alive := [process for process in processes if not has_ended(process)]:
+            assert time.monotonic() < deadline, alive
+            time.sleep(0.1)
+
+    return wait
 
 
 def _is_local(url):

@@ -1,11 +1,16 @@
 import os
+import re
+import signal
 import subprocess
 import sys
+from functools import partial
 
 import orjson
 import pytest
+import typer
 
 from load_tests.launch import FEEDSCORE
+from streams import cli
 from streams.local.processes import claim_port
 
 POST = b'{"id": 1, "community": "a", "title": "Hello there"}\n'
@@ -52,6 +57,30 @@ def test_a_mistake_gets_one_line_of_advice(feedscore, services, arguments, setti
     assert advice in said.splitlines()[-1]
     assert "Traceback" not in said
     assert "hunter2" not in said
+
+
+def test_every_command_has_help_with_an_example():
+    def leaves(command):
+        inside = getattr(command, "commands", {}).values()
+        return [leaf for each in inside for leaf in leaves(each)] or [command]
+
+    commands = leaves(typer.main.get_command(cli.app))
+    assert len(commands) > 15
+    for command in commands:
+        assert command.help
+        assert re.match(rf"Example: feedscore (\w+ )?{command.name}\b", command.epilog)
+
+
+def test_ctrl_c_ends_a_command_quietly():
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    # A shell that runs the tests in the background has them ignore Ctrl-C.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [*FEEDSCORE, "score", "posts"]
+    with subprocess.Popen(command, bufsize=0, preexec_fn=heeding, **pipes) as process:
+        process.stdin.write(POST)
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.stderr.read().strip(), process.wait()) == (b"", 130)
 
 
 def test_help_loads_nothing_heavy():

@@ -25,8 +25,8 @@ def test_a_model_is_imported_shown_promoted_and_verified(feedscore, candidates, 
     assert listed[name] == ["candidate", "default"]
     (tmp_path / "posts" / name.replace("@", "/") / "weights.bin").write_bytes(b"")
     verdicts = models("verify", "posts", status=1)
-    assert f"{name}: FAILED" in verdicts
-    assert ": ok on cpu" in verdicts
+    assert f"FAIL  posts {name}: " in verdicts
+    assert "ok    posts default@" in verdicts
     models("rollback", "posts")
     assert models("show", "posts").startswith("# posts model default@")
 

@@ -60,7 +60,7 @@ def test_concurrent_requests_share_batches_and_get_their_own_answers(live):
         ("/v1/posts/score", POST | {"title": ""}, 400, "title: is blank"),
         ("/v1/posts/score", [POST] * 1001, 413, "the limit is 1000"),
         ("/v1/posts/score", b" " * 8_000_001, 413, "8000000"),
-        ("/v1/books/score", POST, 404, "Not Found"),
+        ("/v1/poems/score", POST, 404, "Not Found"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
@@ -152,7 +152,7 @@ def test_a_token_guards_all_but_the_probes(stack):
 STICKS = """
 import pathlib, sys, time
 from scorers.model import Model
-from streams import cli
+from streams import batcher, cli
 
 go, load = pathlib.Path(sys.argv.pop()), Model.__init__
 def wait_then_load(*arguments):
@@ -161,6 +161,7 @@ def wait_then_load(*arguments):
     load(*arguments)
 Model.__init__ = wait_then_load
 Model.read = lambda *_: time.sleep(600)
+batcher.INLINE_BYTES = 0
 cli.main()
 """
 

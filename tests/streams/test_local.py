@@ -1,7 +1,6 @@
 import signal
 import socket
 import subprocess
-import time
 from contextlib import closing
 
 import psutil
@@ -13,21 +12,7 @@ from streams.local.processes import claim_port
 from streams.settings import Settings
 
 
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
-def assert_all_end(processes):
-    deadline = time.monotonic() + 40
-    while alive := [process for process in processes if not has_ended(process)]:
-        assert time.monotonic() < deadline, alive
-        time.sleep(0.1)
-
-
-def test_services_stay_on_loopback_keep_their_data_and_leave_no_process(tmp_path):
+def test_services_stay_on_loopback_keep_their_data_and_leave_no_process(tmp_path, assert_all_end):
     kafka_port, redis_port = claim_port(), claim_port()
     ports = ["--kafka-port", str(kafka_port), "--redis-port", str(redis_port)]
     command = [*FEEDSCORE, "services", *ports, "--data-dir", tmp_path]

@@ -3,6 +3,7 @@
 const POLL_MILLISECONDS = 1000;
 const FEED_LENGTH = 12;
 const REVIEWS_SHOWN = 5;
+const BOOKS_SHOWN = 3;
 const WINDOW_POLLS = 10;
 const CHART_POLLS = 60;
 
@@ -52,6 +53,18 @@ function postView(post) {
     decorated(post.title, words, heat),
     element("p", "note", community),
     shaded(score, post.popularity, "expected percentile in its community"),
+  );
+}
+
+function bookView(book) {
+  const note = [book.genre, `reading grade ${book.readability.fkg.value.toFixed(0)}`].filter(Boolean);
+  const score = element("p", "score", book.success.toFixed(2));
+  return element(
+    "div",
+    "post",
+    element("p", "text", `${book.title ?? book.id}`),
+    element("p", "note", `${note.join(" · ")} · ${book.passages[0].excerpt}`),
+    shaded(score, book.success, "probability of success"),
   );
 }
 
@@ -120,7 +133,7 @@ function drawHeader({ kinds }) {
   drawState(trouble?.state ?? "live", !trouble);
   byId("models").textContent = Object.entries(kinds)
     .filter(([, status]) => status.model)
-    .map(([kind, { model, device }]) => `${kind}: ${model.name}@${model.version} on ${device}`)
+    .map(([kind, { model, device }]) => `${kind}: ${model.name}@${model.version} on ${device ?? "standby"}`)
     .join(" · ");
 }
 
@@ -144,6 +157,7 @@ async function poll() {
     drawHeader(snapshot);
     drawFigures(snapshot);
     drawList("reviews", snapshot.reviews.slice(0, REVIEWS_SHOWN), maskedView);
+    drawList("books", snapshot.books.slice(0, BOOKS_SHOWN), bookView);
     await refreshFeed();
   } catch (error) {
     drawState(error instanceof TypeError ? "worker unreachable" : error.message, false);
@@ -153,6 +167,7 @@ async function poll() {
 
 async function tryText({ kind, text, community }) {
   if (kind === "posts") return postView(await call("v1/posts/score", { id: 0, community, title: text }));
+  if (kind === "books") return bookView(await call("v1/books/score", { id: "Your text", text }));
   const review = await call("v1/reviews/score", { id: 0, text });
   const judged = (part, { masked, spoiler }) =>
     shaded(element("span", masked ? "flagged" : "", part), spoiler, `spoiler ${spoiler}`);

@@ -1,0 +1,87 @@
+"""Each stage of the worker beside the bare library call that it cannot do without."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import orjson
+import redis
+from aiokafka import TopicPartition
+
+from load_tests import corpus
+from scorers import Kind
+from scorers.batching import Pieces, cut_by_size, plan_batches
+from scorers.lines import dump_each
+from scorers.sentences import split_sentences
+from streams.outbox import Outputs
+from streams.settings import Settings
+from streams.view.writer import Writer
+
+Stages = dict[str, dict[str, float]]
+WHO = "floor", "ours"
+
+
+def measure(
+    redis_url: str, kind: Kind, events: list[corpus.Event], kafka: dict[str, float]
+) -> Stages:
+    """CPU microseconds for an event. All but `kafka` are timed here, on the worker's batches."""
+    settings = Settings.read(redis=redis_url, device="cpu", threads=1, redis_prefix="floor:")
+    scorer, writer = settings.scorer(kind), Writer(kind, settings)
+    model, store, seconds = scorer.model, redis.Redis.from_url(redis_url), Counter()
+
+    @contextmanager
+    def timed(*name: str) -> Iterator[None]:
+        started = time.process_time()
+        yield
+        seconds[name] += time.process_time() - started
+
+    values = list(map(orjson.dumps, events))
+    with store, asyncio.Runner() as runner:
+        for part in cut_by_size(map(len, values), scorer.batch_bytes):
+            texts, columns = _inputs(kind, events[part])
+            sides = model.sides.encode(columns)
+            with timed("tokenise", "floor"):
+                model.tokenizer._ids(" ".join(texts))
+            with timed("tokenise", "ours"):
+                pieces = Pieces(model.tokenizer, texts, model.manifest.window)
+            feeds = [
+                {name: side[pieces.text[batch]] for name, side in sides.items()}
+                | {"tokens": pieces.rows(batch)[0]}
+                for batch in plan_batches(pieces.lengths, model.session.budget)
+            ]
+            with timed("model", "floor"):
+                for feed in feeds:
+                    model.session.run(feed)
+            with timed("model", "ours"):
+                model.read_pieces(pieces, sides)
+
+            with timed("scorer"):
+                scored = scorer.score_json(values[part])
+                outputs = Outputs([], dump_each(scored), [], scored, [0] * len(scored))
+            with timed("Redis", "floor"):
+                store.set("floor:batch", b"\n".join(outputs.values))
+            with timed("Redis", "ours"):
+                where, offsets = TopicPartition("floor", 0), range(part.start, part.stop)
+                runner.run(writer.write([(where, offsets, writer.prepare(outputs))]))
+        runner.run(writer.close())
+    cost = {name: each / len(events) * 1e6 for name, each in seconds.items()}
+    stages = {"Kafka": kafka} | {
+        stage: {who: cost[stage, who] for who in WHO} for stage in ("tokenise", "model", "Redis")
+    }
+    # Validating, finding the top words, masking, building and serialising the events.
+    rest = cost[("scorer",)] - cost["tokenise", "ours"] - cost["model", "ours"]
+    stages["the rest"] = {"floor": 0, "ours": rest}
+    stages["all"] = {who: sum(each[who] for each in stages.values()) for who in WHO}
+    return {
+        name: {who: round(each[who], 1) for who in WHO}
+        | {"share": round(each["floor"] / each["ours"], 2)}
+        for name, each in stages.items()
+    }
+
+
+def _inputs(kind: Kind, events: list[corpus.Event]) -> tuple[list[str], dict[str, list[str]]]:
+    if kind == Kind.POSTS:
+        return [post["title"] for post in events], {"community": [p["community"] for p in events]}
+    return [r["text"][start:end] for r in events for start, end in split_sentences(r["text"])], {}

@@ -1,0 +1,1 @@
+"""Other frameworks doing feedscore's job, each as its own docs teach."""

@@ -1,0 +1,115 @@
+"""What every peer does with a batch: validate, score and store it, and give what to publish."""
+
+import asyncio
+import gc
+import math
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NotRequired
+
+import orjson
+import redis
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
+
+from scorers import Kind
+from streams.settings import Settings
+
+settings = Settings()
+KIND, PREFIX = Kind(settings.kinds), settings.redis_prefix
+INPUT, OUTPUT = settings.topic(KIND), settings.scored_topic(KIND)
+BATCH = 2000 if KIND == Kind.POSTS else 64
+HASTY = "PEER_HASTY" in os.environ
+"""A peer that batches by a timer gets a short one for latency, and a long one for throughput."""
+WAIT_SECONDS = 0.001 if HASTY else 0.2
+LIBRDKAFKA = {"fetch.queue.backoff.ms": 10}
+
+Outputs = list[tuple[bytes, bytes]]
+
+
+class Post(TypedDict):
+    id: str
+    community: str
+    title: str
+    created_at: NotRequired[int]
+
+
+class Review(TypedDict):
+    id: str | int
+    text: str
+    item_id: NotRequired[str | int | None]
+
+
+class PlainWork:
+    def __init__(self) -> None:
+        from load_tests.peers.plain_scoring import PlainScorer
+
+        bundle = settings.model_store.find(KIND, "default")
+        self.score = getattr(PlainScorer(bundle), KIND)
+        self.validate = TypeAdapter(Post if KIND == Kind.POSTS else Review).validate_json
+        self.model = {"name": bundle.manifest.name, "version": bundle.manifest.version}
+        self.redis = redis.from_url(settings.redis.get_secret_value())
+
+    def __call__(self, values: list[bytes]) -> Outputs:
+        return self.on_valid(list(map(self.validate, values)))
+
+    def on_valid(self, events: list[dict]) -> Outputs:
+        scored, stamp = self.score(events), {"model": self.model, "scored_at": time.time()}
+        outputs = [(str(each["id"]).encode(), orjson.dumps(each | stamp)) for each in scored]
+        pipeline, prefix = self.redis.pipeline(transaction=False), f"{PREFIX}{KIND[:-1]}:".encode()
+        for key, value in outputs:
+            pipeline.set(prefix + key, value, ex=settings.ttl_seconds)
+        feeds = defaultdict(dict)
+        for post in scored if KIND == Kind.POSTS else ():
+            head_start = settings.feed_half_life_seconds * math.log2(post["popularity"])
+            for feed in f"{PREFIX}feed", f"{PREFIX}feed:{post['community']}":
+                feeds[feed][post["id"]] = post["created_at"] + head_start
+        for feed, ranks in feeds.items():
+            pipeline.zadd(feed, ranks).zremrangebyrank(feed, 0, -settings.feed_size - 1)
+        pipeline.execute()
+        return outputs
+
+
+def feedscore_work() -> Callable[[list[bytes]], Outputs]:
+    """The control: our scorer and Redis writer, so that only the framework differs."""
+    from aiokafka import TopicPartition
+
+    from scorers.lines import dump_each
+    from streams import outbox
+    from streams.view.writer import Writer
+
+    scorer, writer, loop = settings.scorer(KIND), Writer(KIND, settings), asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    written = 0
+
+    def work(values: list[bytes]) -> Outputs:
+        nonlocal written
+        offsets, events = (
+            range(written, written := written + len(values)),
+            scorer.score_json(values),
+        )
+        for offset, event in zip(offsets, events, strict=True):
+            event["source"] = {"topic": INPUT, "partition": 0, "offset": offset}
+        keys, lines = [str(event["id"]).encode() for event in events], dump_each(events)
+        sent = [int(time.time() * 1000)] * len(events)
+        writes = writer.prepare(outbox.Outputs(keys, lines, [], events, sent))
+        writing = writer.write([(TopicPartition("control", 0), offsets, writes)])
+        asyncio.run_coroutine_threadsafe(writing, loop).result()
+        return list(zip(keys, lines, strict=True))
+
+    return work
+
+
+def prepare() -> Callable[[list[bytes]], Outputs]:
+    """With feedscore's own garbage collector settings."""
+    work = feedscore_work() if "PEER_CONTROL" in os.environ else PlainWork()
+    gc.set_threshold(100_000, 5, 5)
+    gc.freeze()
+    return work
+
+
+def announce() -> None:
+    os.write(1, b"INFO ready\n")
