@@ -14,9 +14,10 @@ import typer
 
 from load_tests import corpus, cpu_costs, floor, http_costs, latency, report
 from load_tests.cpu_costs import Costs, ratio
-from load_tests.field import ECHO, FEEDSCORE, NO_OP, PLAIN_FAUST, TWO_PROCESSES, Contender, peers
+from load_tests.field import ECHO, FEEDSCORE, NO_OP, PLAIN_FAUST, TWO_PROCESSES, peers
 from scorers import Kind
 from scorers.progress import tracked
+from streams.cli import prepare_process
 from streams.local.services import Services, local_services
 from streams.settings import Settings
 
@@ -24,7 +25,7 @@ CONTROL = " with our scorer"
 BEHIND_REVIEWS = "feedscore, behind reviews"
 POSTS_IN_A_TURN, REVIEWS_IN_A_TURN = 24_000, 40
 """About a second of feedscore's time."""
-FIXED_LOADS = {"lone": (20, 1.0), "200/s": (200, 3.0), "2,000/s": (2000, 1.5)}
+FIXED_LOADS = {"lone": (20, 1.5), "200/s": (200, 4.0), "2,000/s": (2000, 2.0)}
 
 
 def cpu(services: Services, posts: list, reviews: list, rounds: int) -> dict[str, dict[str, Costs]]:
@@ -45,18 +46,15 @@ def cpu(services: Services, posts: list, reviews: list, rounds: int) -> dict[str
 def delays(
     services: Services, posts: list, reviews: list, costs: dict[str, Costs], rounds: int
 ) -> dict:
-    def loads(who: Contender) -> latency.Loads:
-        # The echo outruns the sender.
-        most = {"80%": (0.8 * statistics.median(costs[who.name].per_second), 1.0)}
-        return FIXED_LOADS | ({} if who == ECHO else most)
-
-    plans = [(who, loads(who), None) for who in (ECHO, FEEDSCORE)]
-    plans += [(who.given("PEER_HASTY=1"), loads(who), None) for who in peers()]
+    # The echo has no capacity to speak of: it outruns the sender.
+    plans = [(ECHO, FIXED_LOADS)]
+    for who in FEEDSCORE, *(each.given("PEER_HASTY=1") for each in peers()):
+        plans.append((who, FIXED_LOADS, None, statistics.median(costs[who.name].per_second)))
     busy = FEEDSCORE.given(name=BEHIND_REVIEWS)
     plans.append((busy, {"200/s": FIXED_LOADS["200/s"]}, ("reviews", reviews)))
-    found = {who.name: [] for who, _, _ in plans}
-    for who, its_loads, behind in tracked(plans * rounds, "latency"):
-        found[who.name].append(latency.measure(services, who, posts, its_loads, behind))
+    found = {who.name: [] for who, *_ in plans}
+    for who, *plan in tracked(plans * rounds, "latency"):
+        found[who.name].append(latency.measure(services, who, posts, *plan))
     return {name: latency.medians(runs) for name, runs in found.items()}
 
 
@@ -112,6 +110,7 @@ def main(
     latency_rounds: Annotated[int, typer.Option(min=1)] = 3,
 ) -> None:
     peers()
+    prepare_process()
     started = time.monotonic()
     posts = [p for p in corpus.posts(data, (rounds + 2) * POSTS_IN_A_TURN) if p["title"].strip()]
     reviews = list({each["text"]: each for each in corpus.reviews(data, 2500)}.values())

@@ -1,6 +1,7 @@
 """Each stage of the worker beside the bare library call that it cannot do without."""
 
 import asyncio
+import gc
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -38,6 +39,7 @@ def measure(
         seconds[name] += time.process_time() - started
 
     values = list(map(orjson.dumps, events))
+    gc.freeze()
     with store, asyncio.Runner() as runner:
         for part in cut_by_size(map(len, values), scorer.batch_bytes):
             texts, columns = _inputs(kind, events[part])

@@ -27,6 +27,7 @@ WARM_UP = 400, 0.7
 BUSY_RATE = 500
 """From here the sender lingers, or a request for each post would swamp the broker."""
 SHORTEST_SLEEP = 0.0003
+NEAR_CAPACITY, RATE = "80%", "80% is"
 PERCENTILES = 50, 99, 99.9
 
 
@@ -36,8 +37,12 @@ def measure(
     posts: list[corpus.Event],
     loads: Loads,
     behind: tuple[str, list[corpus.Event]] | None = None,
+    most: float = 0,
 ) -> Delays:
-    """In milliseconds. `behind` is a backlog of another kind, which has to outlast the posts."""
+    """In milliseconds. `behind` is a backlog of another kind, which has to outlast the posts.
+
+    With `most`, its rate on a backlog, it also runs at 80% of the rate that it can keep up with.
+    """
     fresh, found = iter(posts), {}
     with (
         running(services, who, "posts", *(behind or ())[:1]) as runner,
@@ -51,9 +56,19 @@ def measure(
         gc.freeze()
         for name, (rate, seconds) in [(None, WARM_UP), *loads.items()]:
             found[name] = _delays(runner, consumer, list(islice(fresh, int(rate * seconds))), rate)
+        if most:
+            # Flooded, with the sender and the reader on the same cores as under any other load.
+            flood = list(islice(fresh, int(most / 2)))
+            capacity = len(flood) / (
+                len(flood) / most + _delays(runner, consumer, flood, most)[-1] / 1000
+            )
+            found[NEAR_CAPACITY] = _delays(
+                runner, consumer, list(islice(fresh, int(capacity))), 0.8 * capacity
+            )
+            found[RATE] = [0.8 * capacity]
         if behind and client.count(runner.scored(behind[0])) >= len(behind[1]):
             raise RuntimeError(f"the backlog of {behind[0]} ran out too soon")
-    return {name: found[name] for name in loads}
+    return {name: delays for name, delays in found.items() if name}
 
 
 def _delays(runner: Runner, consumer: Consumer, posts: list[corpus.Event], rate: float) -> list:
@@ -83,12 +98,15 @@ def _delays(runner: Runner, consumer: Consumer, posts: list[corpus.Event], rate:
     return [(arrived[key] - moment) * 1000 for (key, _), moment in zip(records, due, strict=True)]
 
 
-def medians(runs: list[Delays]) -> dict[str, dict[str, float]]:
+def medians(runs: list[Delays]) -> dict[str, object]:
     """Of each percentile, over the runs."""
+
+    def median(load: str, percentile: float) -> float:
+        return statistics.median(float(np.percentile(run[load], percentile)) for run in runs)
+
     return {
-        load: {
-            f"p{p}": round(statistics.median(float(np.percentile(run[load], p)) for run in runs), 1)
-            for p in PERCENTILES
-        }
+        load: round(median(load, 50), -2)
+        if load == RATE
+        else {f"p{p}": round(median(load, p), 1) for p in PERCENTILES}
         for load in runs[0]
     }

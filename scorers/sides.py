@@ -29,7 +29,8 @@ class SideEncoder:
     def _encode(self, field: str, values: Sequence[str]) -> Ints:
         if field != TITLE:
             numbers = self._numbers[field]
-            return np.array([numbers.get(value.casefold(), 0) for value in values], np.int64)
+            found = {value: numbers.get(value.casefold(), 0) for value in set(values)}
+            return np.fromiter(map(found.__getitem__, values), np.int64, len(values))
         tokens = self._tokenizer.encode(list(values))
         # The title's last tokens, padded on the left so that they lead into the sentence.
         places = tokens.bounds[1:, None] + np.arange(-TITLE_TOKENS, 0)

@@ -12,7 +12,6 @@ from scorers import Kind
 from scorers.events import Outcome
 from scorers.scorer import Scorer
 from streams import metrics
-from streams.processes import give_way
 
 T = TypeVar("T")
 
@@ -35,7 +34,7 @@ class Batcher:
         self.waiting_bytes = 0
         self._waiting: deque[Job] = deque()
         self._arrived = asyncio.Event()
-        self._thread = ThreadPoolExecutor(1, kind, None if scorer.model.small else give_way)
+        self._thread = ThreadPoolExecutor(1, kind)
 
     async def open(self) -> None:
         if not (model := self.scorer.model).is_open:

@@ -4,12 +4,13 @@ import logging
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable
+from itertools import pairwise
 from multiprocessing.connection import wait
 from pathlib import Path
 
+from scorers import Kind
 from streams.errors import ServiceError, SettingsError
 from streams.settings import USUAL_PORT, Settings
 
@@ -17,9 +18,11 @@ log = logging.getLogger("feedscore")
 
 
 def run_workers(settings: Settings) -> None:
-    if settings.processes > 1:
-        _supervise(_shares(settings))
-        return
+    first, *others = _shares(settings)
+    _supervise([first, *others]) if others else _run(first)
+
+
+def _run(settings: Settings) -> None:
     if settings.cpus:
         _pin(_cpus(settings))
     from streams.worker import run
@@ -49,22 +52,22 @@ def _shares(settings: Settings) -> list[Settings]:
     count, cpus, port = settings.processes, _cpus(settings), settings.http_port
     if 0 < len(cpus) < count:
         raise SettingsError(f"{count} processes need {count} or more cpus, and have {len(cpus)}")
-    first_port = USUAL_PORT if port is None else port
-    if first_port + count > 65_536:
+    port = USUAL_PORT if port is None and count > 1 else port
+    if (port or 0) + count > 65_536:
         raise SettingsError(f"http_port is {port}, which leaves no room for {count} ports")
-    threads = settings.threads or max((len(cpus) or usable_cores()) // count, 1)
+    # A large model leaves a core free, so that its backlog does not delay posts.
+    spare = Kind.POSTS in settings.served
+    threads = settings.threads or max((len(cpus) or usable_cores()) // count - spare, 1)
+    bounds = [n * len(cpus) // count for n in range(count + 1)]
     return [
         settings.model_copy(
             update={
-                "processes": 1,
                 "threads": threads,
-                "cpus": ",".join(
-                    map(str, cpus[n * len(cpus) // count : (n + 1) * len(cpus) // count])
-                ),
-                "http_port": first_port and first_port + n,
+                "cpus": ",".join(map(str, cpus[first:last])),
+                "http_port": port and port + n,
             }
         )
-        for n in range(count)
+        for n, (first, last) in enumerate(pairwise(bounds))
     ]
 
 
@@ -96,7 +99,7 @@ def _work(settings: Settings) -> None:
     prepare_process()
     when_orphaned(lambda: os.kill(os.getpid(), signal.SIGTERM))
     with refusing_plainly():
-        run_workers(settings)
+        _run(settings)
 
 
 def when_orphaned(act: Callable[[], object]) -> None:
@@ -107,9 +110,3 @@ def when_orphaned(act: Callable[[], object]) -> None:
         act()
 
     threading.Thread(target=watch, daemon=True).start()
-
-
-def give_way() -> None:
-    """Lower the priority of this thread, and of those that it starts. Only Linux can."""
-    if sys.platform == "linux":
-        os.nice(10)

@@ -22,7 +22,7 @@ async def raw(message: object) -> list[bytes]:
     batch=True,
     max_records=work.BATCH,
     # It returns as soon as it has a record, and sleeps this long again if it has none.
-    batch_timeout_ms=100,
+    batch_timeout_ms=1000 if work.HASTY else 100,
     ack_policy=AckPolicy.ACK,
     decoder=raw,
 )

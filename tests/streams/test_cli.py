@@ -41,7 +41,7 @@ def test_score_answers_a_slow_pipe_and_ends_quietly_when_its_reader_leaves():
         (["score", "posts", "absent.jsonl"], {}, "cannot read absent.jsonl"),
         (["score", "posts", "--model", "absent"], {}, "choose from ['default']"),
         (["score", "posts"], {"FEEDSCORE_DEVICE": "cuda"}, "cannot use cuda"),
-        (["score", "posts"], {"FEEDSCORE_DEVICE": "tpu"}, "'auto', 'cpu' or 'cuda'"),
+        (["score", "posts"], {"FEEDSCORE_DEVICE": "tpu"}, "'cuda' or 'tensorrt'"),
         (["worker", "--device", "cuda"], {}, "cannot use cuda"),
         (["worker", "--kafka", "127.0.0.1:{closed}"], {}, "cannot reach Kafka"),
         (["send", "posts", "--kafka", "127.0.0.1:{closed}"], {}, "cannot reach Kafka"),
