@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import time
 import uuid
 from types import SimpleNamespace
 
@@ -22,6 +23,8 @@ from streams.local.services import local_services
 from streams.settings import Settings
 
 PASSWORD = "hunter2"
+TLS_GOODBYE_SECONDS = 30
+"""What a command would wait, if it waited for the broker to close its side."""
 POST = b'{"id": 1, "community": "a", "title": "Hello there"}'
 SECURITY = "org.apache.kafka.common.security"
 PROPERTIES = """\
@@ -101,8 +104,9 @@ def test_events_flow(secured, feedscore, listener, mechanism):
     )
 
     def run(*arguments, stdin=b""):
-        done = feedscore(*arguments, stdin=stdin, **variables(chosen))
+        started, done = time.monotonic(), feedscore(*arguments, stdin=stdin, **variables(chosen))
         assert done.returncode == 0, done.stderr.decode()
+        assert time.monotonic() - started < TLS_GOODBYE_SECONDS
         return done.stdout
 
     run("topics", "create", "--partitions", 1)
