@@ -74,7 +74,9 @@ def _validator(schema: type, fields: Mapping[str, str]) -> Any:
             return ours
         return AliasChoices(fields[ours], AliasPath(*fields[ours].split(".")), ours)
 
-    renamed = with_config(alias_generator=AliasGenerator(validation_alias=names))
+    renamed = with_config(
+        alias_generator=AliasGenerator(validation_alias=names), cache_strings="keys"
+    )
     return TypeAdapter(renamed(types.new_class(schema.__name__, (schema,)))).validator.validate_json
 
 

@@ -10,7 +10,7 @@ class PostScorer(Scorer[Post]):
     schema = Post
     score_field = "popularity"
     group_field = "community"
-    cpu_batch_bytes = 500_000
+    cpu_batch_bytes = 1_000_000
 
     def _score(self, events: list[Post], stamp: Scored) -> list[Outcome]:
         titles = [post["title"] for post in events]

@@ -25,6 +25,8 @@ CPU = "CPUExecutionProvider"
 OUTPUTS = ["features", "attention"]
 SMALL_MODEL_BYTES = 8_000_000
 """Below this, waking more threads or a GPU costs more than it saves."""
+SMALL_MODEL_BUDGET = Budget(tokens=2048, padding=128)
+"""Its calls cost more beside its tokens than a large model's do."""
 
 Feed = dict[str, Ints]
 """`tokens`, and whatever else the graph reads beside them."""
@@ -66,7 +68,10 @@ class Session:
         self.device = device
         self._manifest = bundle.manifest
         self._graph = bundle.manifest.graphs[target]
-        options = _options(1 if is_small(bundle) else threads or usable_cores())
+        small = is_small(bundle)
+        if small and self.lanes == 1:
+            self.budget = SMALL_MODEL_BUDGET
+        options = _options(1 if small else threads or usable_cores())
         if bundle.manifest.encoder:
             borrowed = encoders.read(bundle.manifest.encoder, bundle.encoder_folder)
             files = [(bundle.folder / WEIGHTS).read_bytes(), borrowed]

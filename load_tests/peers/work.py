@@ -21,7 +21,7 @@ from streams.settings import Settings
 settings = Settings()
 KIND, PREFIX = Kind(settings.kinds), settings.redis_prefix
 INPUT, OUTPUT = settings.topic(KIND), settings.scored_topic(KIND)
-BATCH = 2000 if KIND == Kind.POSTS else 64
+BATCH = 4000 if KIND == Kind.POSTS else 64
 HASTY = "PEER_HASTY" in os.environ
 """A peer that batches by a timer gets a short one for latency, and a long one for throughput."""
 WAIT_SECONDS = 0.001 if HASTY else 0.2

@@ -27,7 +27,7 @@ from streams.settings import Settings
 
 log = logging.getLogger("feedscore")
 
-MOST_RECORDS = 4096
+MOST_RECORDS = 8192
 FETCH_BYTES = 8_000_000
 SESSION_MS = 6000
 """How long a killed worker keeps its partitions: the least that brokers allow by default."""
