@@ -114,7 +114,7 @@ def main(
     started = time.monotonic()
     posts = [p for p in corpus.posts(data, (rounds + 2) * POSTS_IN_A_TURN) if p["title"].strip()]
     reviews = list({each["text"]: each for each in corpus.reviews(data, 2500)}.values())
-    with local_services(Settings().topics) as services:
+    with local_services(Settings().topics, java_options=latency.ROOMY_BROKER) as services:
         costs = cpu(services, posts, reviews, rounds)
         found = {kind: summarise(its, kind) for kind, its in costs.items()}
         kafka = {"floor": ECHO.name, "ours": NO_OP.name}

@@ -13,12 +13,12 @@ from load_tests.field import FEEDSCORE
 from streams.local.services import local_services
 from streams.settings import Settings
 
-LOADS = {"200/s": (200, 4.0), "2,000/s": (2000, 2.0)}
+LOADS = {"200/s": (200, 5.0), "2,000/s": (2000, 2.0)}
 
 
-def main(data: Path | None = None, rounds: int = 5) -> None:
+def main(data: Path | None = None, rounds: int = 3) -> None:
     posts = [post for post in corpus.posts(data, 10_000) if post["title"].strip()]
-    with local_services(Settings().topics) as services:
+    with local_services(Settings().topics, java_options=latency.ROOMY_BROKER) as services:
         socket = f"FEEDSCORE_REDIS={services.redis_socket}"
         pinned = f"FEEDSCORE_CPUS={max(os.sched_getaffinity(0))}"
         choices = {"defaults": (), "Unix socket": (socket,), "pinned": (pinned,)}

@@ -23,6 +23,8 @@ Loads = dict[str, tuple[float, float]]
 """By name: posts a second, and seconds."""
 Delays = dict[str, list[float]]
 
+ROOMY_BROKER = ["-Xms2g", "-Xmx2g", "-Xmn1700m", "-XX:+AlwaysPreTouch"]
+"""With its usual heap, it pauses for 15 ms so often that every contender has that as its p99."""
 WARM_UP = 400, 0.7
 BUSY_RATE = 500
 """From here the sender lingers, or a request for each post would swamp the broker."""

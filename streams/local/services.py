@@ -77,9 +77,10 @@ def local_services(
     *,
     nodes: int = 1,
     kafka_properties: str = "",
+    java_options: Collection[str] = (),
 ) -> Iterator[Services]:
     """Port 0 is any free one. Without `data_dir`, nothing is kept."""
-    java = [programs.java(), *JAVA_OPTIONS, "-cp", programs.kafka_class_path()]
+    java = [programs.java(), *JAVA_OPTIONS, *java_options, "-cp", programs.kafka_class_path()]
     redis_server, redis_port = programs.redis_server(), claim_port(redis_port)
     ports = [claim_port(kafka_port), *(claim_port() for _ in range(nodes - 1))]
     with ExitStack() as stack:
