@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, ClassVar, Generic
 
 import orjson
@@ -15,12 +15,14 @@ from scorers.batching import cut_by_size
 from scorers.caching import Cache
 from scorers.errors import UnscorableError
 from scorers.events import Deletion, Event, Outcome, Rejection, Scored, as_result
+from scorers.lines import dump_each
 from scorers.model import Model
 from scorers.parsing import E, Parser
 
 log = logging.getLogger("feedscore")
 
 GPU_BATCH_BYTES = 500_000
+RECORDS_AT_A_TIME = 4096
 
 
 class Scorer(ABC, Generic[E]):
@@ -52,12 +54,16 @@ class Scorer(ABC, Generic[E]):
         """One result for each record, in order: a scored event, or `{"error": cause}`."""
         if isinstance(records, Mapping | str):
             raise TypeError("score() takes a list of records")
-        values = [_as_json(record) for record in records]
-        return [
-            as_result(outcome)
-            for part in cut_by_size(map(len, values), self.batch_bytes)
-            for outcome in self.score_json(values[part])
-        ]
+        results: list[dict[str, Any]] = []
+        unread = iter(records)
+        while some := list(islice(unread, RECORDS_AT_A_TIME)):
+            try:
+                values = dump_each(some)
+            except orjson.JSONEncodeError:
+                values = list(map(_as_json, some))
+            for part in cut_by_size(map(len, values), self.batch_bytes):
+                results += map(as_result, self.score_json(values[part]))
+        return results
 
     def score_json(self, values: Sequence[bytes]) -> list[Outcome]:
         """One outcome for each JSON document. It raises only if the device has failed."""
