@@ -55,7 +55,7 @@ class BookScorer(Scorer[Book]):
             all_chunks[row, its] = chunks.mean(0)
             all_counts[row] -= digest.counts(model.tokenizer.size, its[0])
         success, genres = run_head(model, all_chunks, all_counts, indices)
-        effects = (success[0] - success[1:]).round(4).tolist()
+        effects = ((success[0] - success[1:]).round(4) + 0.0).tolist()  # No -0.0.
         by_passage = zip(passages, effects[len(INDICES) :], strict=True)
         weightiest = sorted(by_passage, key=lambda each: -abs(each[1]))[:TOP_PASSAGES]
         return {

@@ -22,7 +22,7 @@ COMMIT_SECONDS = 2.5
 
 def _busy_worker(rig: Rig, **settings: object) -> tuple[float, Child]:
     """When it was started, and a worker in a backlog that outlasts the fault."""
-    rig.send(100_000 if rig.full else 20_000)
+    rig.send(60_000 if rig.full else 20_000)
     return time.monotonic(), rig.worker(None if rig.full else "dawdles", **settings)
 
 

@@ -36,7 +36,7 @@ def explain(model: Model, table: pd.DataFrame | None, title: str | None) -> list
             "Readability",
             gradients,
             "The mean change in success for one unit of an index, and for one standard deviation "
-            "among these books. The indices move together, so read their sum before any one.",
+            "among these books. The indices are closely related, so one alone says little.",
             (partial(bars, moves, "C0", "", "change in success for one deviation"),),
         ),
         _map(books.assign(genre=shown, success=success), inputs[0].mean(1)),
