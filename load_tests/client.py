@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import orjson
-from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -26,6 +26,7 @@ class Client:
 
     def create(self, topic: str, partitions: int, **config: object) -> None:
         self.admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].result()
+        self.ends(topic)
 
     def configure(self, topic: str, name: str, value: object) -> None:
         entry = ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
@@ -72,12 +73,25 @@ class Client:
             raise RuntimeError(f"could not send to {topic}: {failures[:1]}")
 
     def ends(self, *topics: str) -> list[TopicPartition]:
+        """A topic that is new, or has lost a leader, cannot say for a moment."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                return [end for topic in topics for end in self._ends_now(topic)]
+            except KafkaException:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    def _ends_now(self, topic: str) -> list[TopicPartition]:
+        found = self._reader.list_topics(topic).topics[topic]
+        if found.error:
+            raise KafkaException(found.error)
         return [
             TopicPartition(
                 topic, n, self._reader.get_watermark_offsets(TopicPartition(topic, n))[1]
             )
-            for topic in topics
-            for n in self._reader.list_topics(topic).topics[topic].partitions
+            for n in found.partitions
         ]
 
     def count(self, *topics: str) -> int:
