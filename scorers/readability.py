@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -20,7 +21,7 @@ def syllables(word: str) -> int:
 
 
 def count_words(sentences: Sequence[str]) -> Counter[str]:
-    return Counter(WORD.findall(" ".join(sentences).lower()))
+    return Counter(WORD.findall(unicodedata.normalize("NFC", " ".join(sentences).lower())))
 
 
 def readability(words: Counter[str], sentences: int) -> list[float]:

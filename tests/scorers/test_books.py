@@ -58,6 +58,10 @@ def test_readability_gives_the_published_worked_examples():
     assert found == pytest.approx(expected, abs=0.05)
 
 
+def test_a_combining_accent_leaves_a_word_whole():
+    assert count_words(["Nai\u0308ve and na\u00efve."]) == {"naïve": 2, "and": 1}
+
+
 @pytest.mark.parametrize(
     ("beats", "words"),
     [(1, "the walked makes whole smiles eye"), (2, "table wanted horses tables pages little")],
