@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from contextlib import closing
+from functools import cached_property, wraps
 from typing import Any
 
 import orjson
@@ -19,6 +20,23 @@ PATIENCE_SECONDS = 120
 """How long the outputs may stand still."""
 
 
+def patiently(ask: Callable) -> Callable:
+    """A new topic, or a broker that has just come back, has no leader for a moment."""
+
+    @wraps(ask)
+    def again(*arguments: Any) -> Any:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                return ask(*arguments)
+            except KafkaException:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    return again
+
+
 class Client:
     def __init__(self, kafka: str) -> None:
         self._options = {"bootstrap.servers": kafka, "log_level": 0}
@@ -28,6 +46,7 @@ class Client:
         self.admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].result()
         self.ends(topic)
 
+    @patiently
     def configure(self, topic: str, name: str, value: object) -> None:
         entry = ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
         resource = ConfigResource("topic", topic, incremental_configs=[entry])
@@ -72,16 +91,9 @@ class Client:
         if producer.flush(PATIENCE_SECONDS) or failures:
             raise RuntimeError(f"could not send to {topic}: {failures[:1]}")
 
+    @patiently
     def ends(self, *topics: str) -> list[TopicPartition]:
-        """A topic that is new, or has lost a leader, cannot say for a moment."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while True:
-            try:
-                return [end for topic in topics for end in self._ends_now(topic)]
-            except KafkaException:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
+        return [end for topic in topics for end in self._ends_now(topic)]
 
     def _ends_now(self, topic: str) -> list[TopicPartition]:
         found = self._reader.list_topics(topic).topics[topic]
@@ -97,15 +109,16 @@ class Client:
     def count(self, *topics: str) -> int:
         return sum(end.offset for end in self.ends(*topics))
 
+    @patiently
     def skip_to_end(self, group: str, *topics: str) -> None:
-        consumer = self._consumer(group)
-        consumer.commit(offsets=self.ends(*topics), asynchronous=False)
-        consumer.close()
+        with closing(self._consumer(group)) as consumer:
+            consumer.commit(offsets=self.ends(*topics), asynchronous=False)
 
+    @patiently
     def lag(self, group: str, topic: str) -> int:
-        consumer, ends = self._consumer(group), self.ends(topic)
-        committed = consumer.committed([TopicPartition(topic, end.partition) for end in ends])
-        consumer.close()
+        ends = self.ends(topic)
+        with closing(self._consumer(group)) as consumer:
+            committed = consumer.committed([TopicPartition(topic, end.partition) for end in ends])
         return sum(end.offset for end in ends) - sum(max(at.offset, 0) for at in committed)
 
     def wait_for(self, total: int, topics: list[str], check: Callable[[], None]) -> None:
