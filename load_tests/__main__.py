@@ -17,8 +17,8 @@ from load_tests.cpu_costs import Costs, ratio
 from load_tests.field import ECHO, FEEDSCORE, NO_OP, PLAIN_FAUST, TWO_PROCESSES, peers
 from scorers import Kind
 from scorers.progress import tracked
-from streams.cli import prepare_process
 from streams.local.services import Services, local_services
+from streams.process import prepare_process
 from streams.settings import Settings
 
 CONTROL = " with our scorer"

@@ -16,7 +16,7 @@ from confluent_kafka.admin import (
     NewTopic,
 )
 
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 """How long the outputs may stand still."""
 
 
@@ -25,7 +25,7 @@ def patiently(ask: Callable) -> Callable:
 
     @wraps(ask)
     def again(*arguments: Any) -> Any:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while True:
             try:
                 return ask(*arguments)
@@ -88,7 +88,7 @@ class Client:
         producer.list_topics(topic)
         for key, value in records:
             producer.produce(topic, value, key)
-        if producer.flush(PATIENCE_SECONDS) or failures:
+        if producer.flush(TIMEOUT_SECONDS) or failures:
             raise RuntimeError(f"could not send to {topic}: {failures[:1]}")
 
     @patiently
@@ -128,7 +128,7 @@ class Client:
             check()
             if now > seen:
                 seen, since = now, time.monotonic()
-            elif time.monotonic() - since > PATIENCE_SECONDS:
+            elif time.monotonic() - since > TIMEOUT_SECONDS:
                 raise TimeoutError(f"{topics} stay at {now} of {total} records")
             time.sleep(0.05)
 
@@ -142,7 +142,7 @@ class Client:
         consumer, messages = self._consumer("client", {"enable.partition.eof": True}), []
         consumer.assign(starts)
         unfinished = {(at.topic, at.partition) for at in starts}
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while unfinished:
             for message in consumer.consume(10_000, 0.02):
                 if not message.error():

@@ -9,8 +9,8 @@ from typing import Any
 
 import orjson
 
-from scorers.files import read_batches
-from streams.demo import SAMPLES
+from scorers.events.files import read_batches
+from streams.local.demo import SAMPLES
 
 Event = dict[str, Any]
 

@@ -22,10 +22,10 @@ from load_tests import corpus, report
 from load_tests.launch import ROOT
 from load_tests.peers.environments import peer
 from scorers import Device
-from scorers.model import Model
-from scorers.openings import opening
-from scorers.sentences import split_sentences
-from scorers.sessions import usable_cores
+from scorers.books.opening import opening
+from scorers.runtime.model import Model
+from scorers.runtime.session import usable_cores
+from scorers.text.sentences import split_sentences
 
 Encode = Callable[[list[str], int], float]
 PEER_BATCHES = 8, 32, 128

@@ -13,12 +13,12 @@ from aiokafka import TopicPartition
 
 from load_tests import corpus
 from scorers import Kind
-from scorers.batching import Pieces, cut_by_size, plan_batches
-from scorers.lines import dump_each
-from scorers.sentences import split_sentences
-from streams.outbox import Outputs
+from scorers.events.json_lines import dump_each
+from scorers.runtime.batching import Pieces, cut_by_size, plan_batches
+from scorers.text.sentences import split_sentences
+from streams.kafka.output_records import Outputs
+from streams.redis_view.writer import RedisWriter
 from streams.settings import Settings
-from streams.view.writer import Writer
 
 Stages = dict[str, dict[str, float]]
 WHO = "floor", "ours"
@@ -29,7 +29,7 @@ def measure(
 ) -> Stages:
     """CPU microseconds for an event. All but `kafka` are timed here, on the worker's batches."""
     settings = Settings.read(redis=redis_url, device="cpu", threads=1, redis_prefix="floor:")
-    scorer, writer = settings.scorer(kind), Writer(kind, settings)
+    scorer, writer = settings.scorer(kind), RedisWriter(kind, settings)
     model, store, seconds = scorer.model, redis.Redis.from_url(redis_url), Counter()
 
     @contextmanager
@@ -43,13 +43,13 @@ def measure(
     with store, asyncio.Runner() as runner:
         for part in cut_by_size(map(len, values), scorer.batch_bytes):
             texts, columns = _inputs(kind, events[part])
-            sides = model.sides.encode(columns)
+            metadata = model.metadata.encode(columns)
             with timed("tokenise", "floor"):
                 model.tokenizer._ids(" ".join(texts))
             with timed("tokenise", "ours"):
                 pieces = Pieces(model.tokenizer, texts, model.manifest.window)
             feeds = [
-                {name: side[pieces.text[batch]] for name, side in sides.items()}
+                {name: side[pieces.text[batch]] for name, side in metadata.items()}
                 | {"tokens": pieces.rows(batch)[0]}
                 for batch in plan_batches(pieces.lengths, model.session.budget)
             ]
@@ -57,7 +57,7 @@ def measure(
                 for feed in feeds:
                     model.session.run(feed)
             with timed("model", "ours"):
-                model.read_pieces(pieces, sides)
+                model.read_pieces(pieces, metadata)
 
             with timed("scorer"):
                 scored = scorer.score_json(values[part])

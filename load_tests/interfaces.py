@@ -23,8 +23,8 @@ from load_tests import corpus, report
 from load_tests.field import FEEDSCORE, running
 from load_tests.http_costs import call
 from load_tests.launch import FEEDSCORE as COMMAND
-from streams.demo import http_address
-from streams.http.bodies import MOST_EVENTS
+from streams.http.bodies import MAX_EVENTS
+from streams.local.demo import http_address
 from streams.local.services import local_services
 from streams.settings import Settings
 
@@ -64,7 +64,7 @@ def main(data: Path | None = None) -> None:
                     b"\n".join(map(orjson.dumps, posts))
                 )
                 bodies = [
-                    orjson.dumps(posts[at : at + MOST_EVENTS]) for at in range(0, size, MOST_EVENTS)
+                    orjson.dumps(posts[at : at + MAX_EVENTS]) for at in range(0, size, MAX_EVENTS)
                 ]
                 ways = {
                     "score": partial(run, *COMMAND, "score", "posts", file),

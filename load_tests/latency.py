@@ -15,7 +15,7 @@ import orjson
 from confluent_kafka import Consumer
 
 from load_tests import corpus
-from load_tests.client import PATIENCE_SECONDS
+from load_tests.client import TIMEOUT_SECONDS
 from load_tests.field import Contender, Runner, running
 from streams.local.services import Services
 
@@ -94,7 +94,7 @@ def _delays(runner: Runner, consumer: Consumer, posts: list[corpus.Event], rate:
     while len(arrived) < len(records):
         if message := consumer.poll(0.5):
             arrived.setdefault(message.key(), time.perf_counter())
-        elif runner.worker.check() or time.perf_counter() > due[-1] + PATIENCE_SECONDS:
+        elif runner.worker.check() or time.perf_counter() > due[-1] + TIMEOUT_SECONDS:
             raise TimeoutError(f"{len(arrived)} of {len(records)} posts came back")
     sender.join()
     return [(arrived[key] - moment) * 1000 for (key, _), moment in zip(records, due, strict=True)]

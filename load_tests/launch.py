@@ -10,8 +10,8 @@ from load_tests.client import Client
 from scorers import Kind
 from streams.local.processes import Child
 from streams.local.services import Services
+from streams.redis_view import keys
 from streams.settings import Settings
-from streams.view import keys
 
 ROOT = Path(__file__).parent.parent
 FEEDSCORE = [sys.executable, "-m", "streams.cli"]

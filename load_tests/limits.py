@@ -15,11 +15,11 @@ from rich.table import Table
 
 import scorers
 from load_tests import corpus
-from scorers.events import MAX_REVIEW_CHARACTERS, Rejection
+from scorers.events.inputs import MAX_REVIEW_CHARACTERS, Rejection
 from scorers.scorer import Scorer
 
 SIZES = 20_000, 200_000
-MOST_GROWTH = 20
+MAX_GROWTH = 20
 """For ten times the text. Quadratic work would show as 100."""
 
 
@@ -66,8 +66,8 @@ def main() -> None:
     for name, make in AWKWARD.items():
         small, large = (cost(scorer, make(size)) for size in SIZES)
         table.add_row(name, *(f"{s:.3f} s, {mb:.1f} MB" for s, mb, _ in (small, large)), large[2])
-        linear &= large[0] < MOST_GROWTH * max(small[0], 0.005)
-        linear &= large[1] < MOST_GROWTH * max(small[1], 0.1)
+        linear &= large[0] < MAX_GROWTH * max(small[0], 0.005)
+        linear &= large[1] < MAX_GROWTH * max(small[1], 0.1)
     seconds, _, cause = cost(scorer, "a " * MAX_REVIEW_CHARACTERS)
     Console(markup=False).print(table, f"\nRefused in {seconds:.3f} s: {cause}")
     raise typer.Exit(0 if linear else 1)

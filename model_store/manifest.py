@@ -4,9 +4,9 @@ import hashlib
 from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, StringConstraints
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "weights.bin"
@@ -49,7 +49,8 @@ class Reference(Frozen):
 
     text: str
     tokens: list[int]
-    sides: dict[str, int | list[int]]
+    metadata: dict[str, int | list[int]] = Field(validation_alias=AliasChoices("metadata", "sides"))
+    """Format 1 calls it `sides`."""
     features: list[float]
     attention: list[float]
 

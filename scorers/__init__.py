@@ -8,39 +8,17 @@ True
 
 from collections.abc import Mapping
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from model_store.errors import FeedscoreError
+from scorers.options import Device, Kind, MaskStyle
 
 if TYPE_CHECKING:
-    from scorers.caching import Cache
+    from scorers.runtime.cache import Cache
     from scorers.scorer import Scorer
 
 __all__ = ["Device", "FeedscoreError", "Kind", "MaskStyle", "load"]
-
-
-class Kind(StrEnum):
-    POSTS = "posts"
-    REVIEWS = "reviews"
-    BOOKS = "books"
-
-
-class Device(StrEnum):
-    AUTO = "auto"
-    CPU = "cpu"
-    CUDA = "cuda"
-    TENSORRT = "tensorrt"
-
-
-class MaskStyle(StrEnum):
-    PLACEHOLDER = "placeholder"
-    REDDIT = "reddit"
-    DISCORD = "discord"
-    GOODREADS = "goodreads"
-    BBCODE = "bbcode"
-    HTML = "html"
 
 
 def load(
@@ -64,11 +42,9 @@ def load(
     """
     # Imported here so that `feedscore --help` does not wait for ONNX Runtime.
     from model_store.store import ModelStore
-    from scorers.books import BookScorer
-    from scorers.masking import Policy
-    from scorers.model import Model
-    from scorers.posts import PostScorer
-    from scorers.reviews import ReviewScorer
+    from scorers.kinds import KINDS
+    from scorers.runtime.model import Model
+    from scorers.scorer import ScorerOptions
 
     for value, choices in (kind, Kind), (device, Device), (mask_style, MaskStyle):
         if value not in list(choices):
@@ -78,12 +54,7 @@ def load(
     loaded = Model(found, Device(device), threads)
     if not (lazily and found.manifest.encoder and not encoder):
         loaded.open()
-    if kind == Kind.BOOKS:
-        return BookScorer(loaded, fields or {}, cache)
-    if kind == Kind.POSTS:
-        return PostScorer(loaded, fields or {})
-    threshold = found.manifest.threshold if threshold is None else threshold
-    if threshold is None or not 0 <= threshold <= 1:
-        raise FeedscoreError(f"the threshold is {threshold}: give one from 0 to 1")
-    policy = Policy(threshold, MaskStyle(mask_style), hide_out_of_scope)
-    return ReviewScorer(loaded, fields or {}, policy, cache)
+    options = ScorerOptions(
+        fields or {}, cache, threshold, MaskStyle(mask_style), hide_out_of_scope
+    )
+    return KINDS[Kind(kind)].scorer(loaded, options)

@@ -5,24 +5,37 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import Any, ClassVar, Generic
 
 import orjson
 
-from scorers.batching import cut_by_size
-from scorers.caching import Cache
 from scorers.errors import UnscorableError
-from scorers.events import Deletion, Event, Outcome, Rejection, Scored, as_result
-from scorers.lines import dump_each
-from scorers.model import Model
-from scorers.parsing import E, Parser
+from scorers.events.inputs import Deletion, Event, Outcome, Rejection, Scored, as_result
+from scorers.events.json_lines import dump_each
+from scorers.events.parsing import E, Parser
+from scorers.options import MaskStyle
+from scorers.runtime.batching import cut_by_size
+from scorers.runtime.cache import Cache
+from scorers.runtime.model import Model
 
 log = logging.getLogger("feedscore")
 
 GPU_BATCH_BYTES = 500_000
 RECORDS_AT_A_TIME = 4096
+
+
+@dataclass(frozen=True)
+class ScorerOptions:
+    fields: Mapping[str, str] = field(default_factory=dict)
+    """The producer's names for our fields."""
+    cache: Cache | None = None
+    threshold: float | None = None
+    """Replaces the bundle's masking threshold."""
+    mask_style: MaskStyle = MaskStyle.PLACEHOLDER
+    hide_out_of_scope: bool = True
 
 
 class Scorer(ABC, Generic[E]):
@@ -35,10 +48,10 @@ class Scorer(ABC, Generic[E]):
     hides: ClassVar[bool] = False
     """Whether its threshold masks text."""
 
-    def __init__(self, model: Model, fields: Mapping[str, str], cache: Cache | None = None) -> None:
-        self.model, self.cache = model, cache
+    def __init__(self, model: Model, options: ScorerOptions) -> None:
+        self.model, self.cache = model, options.cache
         self.threshold = model.manifest.threshold
-        self.parser = Parser(self.schema, fields)
+        self.parser = Parser(self.schema, options.fields)
         self.identity = {"name": model.manifest.name, "version": model.manifest.version}
 
     @property
@@ -67,12 +80,12 @@ class Scorer(ABC, Generic[E]):
 
     def score_json(self, values: Sequence[bytes]) -> list[Outcome]:
         """One outcome for each JSON document. It raises only if the device has failed."""
-        lanes = min(self.model.session.lanes, len(values))
-        if lanes < 2:
+        slots = min(self.model.session.slots, len(values))
+        if slots < 2:
             return self._score_json(values)
         # While one lane waits for the GPU, the other parses, tokenises, copies and masks.
-        parts = cut_by_size(map(len, values), sum(map(len, values)) // (2 * lanes) + 1)
-        with ThreadPoolExecutor(lanes) as pool:
+        parts = cut_by_size(map(len, values), sum(map(len, values)) // (2 * slots) + 1)
+        with ThreadPoolExecutor(slots) as pool:
             return list(chain(*pool.map(self._score_json, [values[part] for part in parts])))
 
     def _score_json(self, values: Sequence[bytes]) -> list[Outcome]:

@@ -9,11 +9,11 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 import scorers
 from model_store.store import ModelStore
 from scorers import Device, Kind, MaskStyle
-from scorers.parsing import cause_of
+from scorers.events.parsing import cause_of
 from streams.errors import SettingsError
 
 if TYPE_CHECKING:
-    from scorers.caching import Cache
+    from scorers.runtime.cache import Cache
     from scorers.scorer import Scorer
 
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,240}$")]

@@ -6,7 +6,7 @@ import orjson
 import uvloop
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from streams.cli import prepare_process
+from streams.process import prepare_process
 from streams.settings import Settings
 
 

@@ -6,11 +6,13 @@ from types import SimpleNamespace
 import orjson
 
 from scorers import Kind
-from scorers.posts import PostScorer
-from streams import worker
-from streams.cli import prepare_process
-from streams.pipeline import Pipeline
+from scorers.posts.scorer import PostScorer
+from scorers.scorer import ScorerOptions
+from streams.http.server import serving
+from streams.process import prepare_process
 from streams.settings import Settings
+from streams.worker import app as worker
+from streams.worker.pipeline import Pipeline
 
 
 class NoOpScorer(PostScorer):
@@ -26,7 +28,9 @@ async def nothing(*_: object) -> None:
 
 def load(settings: Settings, kind: Kind) -> Pipeline:
     no_redis = SimpleNamespace(cache=None, available=True, prepare=lambda _: None, close=nothing)
-    pipeline = Pipeline(kind, NoOpScorer(settings.scorer(kind).model, {}), no_redis, settings)
+    pipeline = Pipeline(
+        kind, NoOpScorer(settings.scorer(kind).model, ScorerOptions()), no_redis, settings
+    )
     pipeline.refiller.run = lambda *_: asyncio.Event().wait()
     pipeline.behind.add = nothing
     return pipeline
@@ -34,4 +38,4 @@ def load(settings: Settings, kind: Kind) -> Pipeline:
 
 if __name__ == "__main__":
     prepare_process()
-    worker.run(Settings(), load)
+    worker.run(Settings(), serving, load)

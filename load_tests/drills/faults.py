@@ -15,7 +15,7 @@ from load_tests.drills.faulty_worker import POISON
 from load_tests.drills.rig import EVERY_DELETE, IDS, Rig, get
 from streams.local.processes import Child
 
-MOST_MEGABYTES = 600
+MAX_MEGABYTES = 600
 COMMIT_SECONDS = 2.5
 """Long enough for a worker to commit whatever it would."""
 
@@ -273,7 +273,7 @@ def _watch_memory(rig: Rig, worker: Child, done: Callable[[], bool]) -> None:
     quarter = len(megabytes) // 4
     peaks = [max(megabytes[n * quarter : (n + 1) * quarter + 3]) for n in range(4)]
     rig.figures["peak_megabytes_by_quarter"] = peaks
-    assert max(peaks) < MOST_MEGABYTES
+    assert max(peaks) < MAX_MEGABYTES
     assert peaks[3] < 1.1 * peaks[1] or not rig.full
 
 

@@ -6,16 +6,17 @@ import sys
 import time
 from contextlib import asynccontextmanager
 
-from scorers.model import Model
-from scorers.posts import PostScorer
-from streams import batcher, worker
-from streams.cli import prepare_process
-from streams.kafka.chunks import ChunkConsumer
-from streams.kafka.publisher import Publisher
+from scorers.posts.scorer import PostScorer
+from scorers.runtime.model import Model
+from streams.commands.services import run_worker
+from streams.kafka.consumer import ChunkConsumer
+from streams.kafka.producer import Producer
+from streams.process import prepare_process
 from streams.settings import Settings
+from streams.worker import batcher
 
 POISON = "poison"
-read, batch, publish = Model.read, ChunkConsumer.batch, Publisher.publish
+read, batch, publish = Model.read, ChunkConsumer.batch, Producer.publish
 
 
 def stalls() -> None:
@@ -26,23 +27,25 @@ def stalls() -> None:
 def dawdles() -> None:
     """A thousand events a second."""
     PostScorer.cpu_batch_bytes = 50_000
-    Model.read = lambda self, texts, sides: (
-        time.sleep(len(texts) / 1000) or read(self, texts, sides)
+    Model.read = lambda self, texts, metadata: (
+        time.sleep(len(texts) / 1000) or read(self, texts, metadata)
     )
 
 
 def freezes_before_publishing() -> None:
-    def freeze_once(self: Publisher, batches: object) -> object:
-        Publisher.publish = publish
+    def freeze_once(self: Producer, batches: object) -> object:
+        Producer.publish = publish
         print("freezing", flush=True)
         os.kill(os.getpid(), signal.SIGSTOP)
         return publish(self, batches)
 
-    Publisher.publish = freeze_once
+    Producer.publish = freeze_once
 
 
 def raises_on_poison() -> None:
-    Model.read = lambda self, texts, sides: 1 / 0 if POISON in texts else read(self, texts, sides)
+    Model.read = lambda self, texts, metadata: (
+        1 / 0 if POISON in texts else read(self, texts, metadata)
+    )
 
 
 def loses_its_device() -> None:
@@ -69,4 +72,4 @@ def acknowledges_early() -> None:
 if __name__ == "__main__":
     globals()[sys.argv[1]]()
     prepare_process()
-    worker.run(Settings())
+    run_worker(Settings())

@@ -14,14 +14,14 @@ import redis
 from confluent_kafka import Producer
 
 from load_tests import corpus
-from load_tests.client import PATIENCE_SECONDS, Client
+from load_tests.client import TIMEOUT_SECONDS, Client
 from load_tests.drills.audit import Audit, audit
 from load_tests.launch import WORKER, launch, module
 from scorers import Kind
-from streams.demo import http_address
+from streams.local.demo import http_address
 from streams.local.processes import Child
 from streams.local.services import Services
-from streams.view import keys
+from streams.redis_view import keys
 
 IDS = 2000
 POSTS = corpus.posts(None, 997)
@@ -81,7 +81,7 @@ class Rig(ExitStack):
 
     def send(self, count: int, **fields: object) -> None:
         self.produce(count, **fields)
-        if self._producer.flush(PATIENCE_SECONDS) or self._failures:
+        if self._producer.flush(TIMEOUT_SECONDS) or self._failures:
             raise RuntimeError(f"could not send: {self._failures[:1]}")
 
     @contextmanager

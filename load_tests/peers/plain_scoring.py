@@ -14,7 +14,7 @@ from tokenizers import Encoding, Tokenizer
 
 from model_store.bundle import Bundle
 from model_store.manifest import TOKENIZER
-from scorers.sentences import split_sentences
+from scorers.text.sentences import split_sentences
 
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
@@ -50,7 +50,7 @@ class PlainScorer:
         self.context = manifest.context and session(bundle.folder / manifest.context)
         self.communities = {c: n for n, c in enumerate(manifest.known.get("community", []), 1)}
 
-    def read(self, texts: list[str], rows_per_run: int, **sides: np.ndarray) -> tuple:
+    def read(self, texts: list[str], rows_per_run: int, **metadata: np.ndarray) -> tuple:
         encodings = self.tokenizer.encode_batch(texts)
         ids = [encoding.ids for encoding in encodings]
         order = sorted(range(len(texts)), key=lambda index: len(ids[index]))
@@ -58,7 +58,7 @@ class PlainScorer:
         for first in range(0, len(order), rows_per_run):
             rows = order[first : first + rows_per_run]
             width = len(ids[rows[-1]])
-            feed = {name: values[rows] for name, values in sides.items()}
+            feed = {name: values[rows] for name, values in metadata.items()}
             feed["tokens"] = np.array([ids[row] + [0] * (width - len(ids[row])) for row in rows])
             features[rows], attention = self.session.run(None, feed)
             for row, weights in zip(rows, attention.tolist(), strict=True):

@@ -77,11 +77,15 @@ def feedscore_work() -> Callable[[list[bytes]], Outputs]:
     """The control: our scorer and Redis writer, so that only the framework differs."""
     from aiokafka import TopicPartition
 
-    from scorers.lines import dump_each
-    from streams import outbox
-    from streams.view.writer import Writer
+    from scorers.events.json_lines import dump_each
+    from streams.kafka import output_records
+    from streams.redis_view.writer import RedisWriter
 
-    scorer, writer, loop = settings.scorer(KIND), Writer(KIND, settings), asyncio.new_event_loop()
+    scorer, writer, loop = (
+        settings.scorer(KIND),
+        RedisWriter(KIND, settings),
+        asyncio.new_event_loop(),
+    )
     threading.Thread(target=loop.run_forever, daemon=True).start()
     written = 0
 
@@ -95,7 +99,7 @@ def feedscore_work() -> Callable[[list[bytes]], Outputs]:
             event["source"] = {"topic": INPUT, "partition": 0, "offset": offset}
         keys, lines = [str(event["id"]).encode() for event in events], dump_each(events)
         sent = [int(time.time() * 1000)] * len(events)
-        writes = writer.prepare(outbox.Outputs(keys, lines, [], events, sent))
+        writes = writer.prepare(output_records.Outputs(keys, lines, [], events, sent))
         writing = writer.write([(TopicPartition("control", 0), offsets, writes)])
         asyncio.run_coroutine_threadsafe(writing, loop).result()
         return list(zip(keys, lines, strict=True))

@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 from torch import Tensor, nn
 
-from scorers import Kind
-from scorers.training import popularity, spoiler
+from scorers.options import Kind
+from scorers.training import posts, reviews
 from scorers.training.examples import WINDOW, Examples
-from scorers.training.fitting import Schedule
+from scorers.training.loop import Schedule
+from scorers.training.losses import CrossEntropy, Loss, MarginRanking, SourceBiased
 from scorers.training.networks import contexts, sentences, titles
 from scorers.training.networks.encoders import EncoderNetwork
 from scorers.training.networks.layers import Network
-from scorers.training.objectives import CrossEntropy, MarginRanking, Objective, SourceBiased
 from scorers.training.pretrained import Pretrained
 
 
 @dataclass(frozen=True)
-class Material:
+class NetworkInputs:
     """What a network is built from."""
 
     pretrained: Pretrained
@@ -37,36 +37,36 @@ class Context:
 
 @dataclass(frozen=True)
 class Architecture:
-    build: Callable[[Material], Network]
+    build: Callable[[NetworkInputs], Network]
     schedule: Schedule
-    objective: type[Objective]
-    sides: list[str] = field(default_factory=list)
+    objective: type[Loss]
+    metadata: list[str] = field(default_factory=list)
     context: Context | None = None
 
 
 def _for_titles(
-    network: Callable[..., Network], schedule: Schedule, objective: type[Objective], **options: int
+    network: Callable[..., Network], schedule: Schedule, objective: type[Loss], **options: int
 ) -> Architecture:
-    def build(material: Material) -> Network:
-        return network(material.pretrained.vectors, material.sizes["community"], **options)
+    def build(inputs: NetworkInputs) -> Network:
+        return network(inputs.pretrained.vectors, inputs.sizes["community"], **options)
 
     return Architecture(build, schedule, objective, ["community"])
 
 
-def _encoder(material: Material) -> Network:
-    return EncoderNetwork(material.pretrained, WINDOW, material.sizes.get("community", 1))
+def _encoder(inputs: NetworkInputs) -> Network:
+    return EncoderNetwork(inputs.pretrained, WINDOW, inputs.sizes.get("community", 1))
 
 
-def _bao(material: Material) -> Network:
-    seen = np.append(material.examples.sides["item_title"], material.examples.pieces.tokens.ids)
-    return sentences.BaoLstm(len(material.pretrained.vectors), seen.astype(np.int64))
+def _bao(inputs: NetworkInputs) -> Network:
+    seen = np.append(inputs.examples.metadata["item_title"], inputs.examples.pieces.tokens.ids)
+    return sentences.BaoLstm(len(inputs.pretrained.vectors), seen.astype(np.int64))
 
 
-def _spoilernet(material: Material) -> Network:
-    vectors, examples, sizes = material.pretrained.vectors, material.examples, material.sizes
+def _spoilernet(inputs: NetworkInputs) -> Network:
+    vectors, examples, sizes = inputs.pretrained.vectors, inputs.examples, inputs.sizes
     tokens = examples.pieces.tokens
     row = np.repeat(np.arange(len(examples.table)), np.diff(tokens.bounds))
-    items, documents = examples.sides["item_id"][row], examples.table.document.to_numpy()[row]
+    items, documents = examples.metadata["item_id"][row], examples.table.document.to_numpy()[row]
     specificity = sentences.DfIif(len(vectors), tokens.ids.astype(np.int64), items, documents)
     return sentences.SpoilerNet(vectors, specificity, sizes["item_id"], sizes["user_id"])
 
@@ -99,4 +99,4 @@ ARCHITECTURES = {
         ),
     },
 }
-TASKS = {Kind.POSTS: popularity, Kind.REVIEWS: spoiler}
+TASKS = {Kind.POSTS: posts, Kind.REVIEWS: reviews}

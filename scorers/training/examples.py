@@ -5,26 +5,28 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from scorers.batching import Budget, Pieces, plan_batches
 from scorers.progress import tracked
-from scorers.sessions import Feed
-from scorers.sides import SideEncoder
-from scorers.tokens import Floats, Ints, Tokenizer
+from scorers.runtime.batching import Budget, Pieces, plan_batches
+from scorers.runtime.metadata_inputs import MetadataEncoder
+from scorers.runtime.session import Feed
+from scorers.runtime.tokenizers.tokens import Floats, Ints, Tokenizer
 
 WINDOW = 128
 BATCHES_SORTED_TOGETHER = 50
 
 
 class Examples:
-    def __init__(self, table: pd.DataFrame, tokenizer: Tokenizer, sides: SideEncoder) -> None:
+    def __init__(
+        self, table: pd.DataFrame, tokenizer: Tokenizer, metadata: MetadataEncoder
+    ) -> None:
         self.table = table
         self.pieces = Pieces(tokenizer, table.text.tolist(), WINDOW)
-        self.sides = sides.encode({field: table[field].tolist() for field in sides.fields})
+        self.metadata = metadata.encode({field: table[field].tolist() for field in metadata.fields})
 
     def feed(self, batch: Ints) -> Feed:
         rows = self.pieces.text[batch]
         tokens = {"tokens": self.pieces.rows(batch)[0]}
-        return tokens | {field: values[rows] for field, values in self.sides.items()}
+        return tokens | {field: values[rows] for field, values in self.metadata.items()}
 
     def in_order(self) -> list[Ints]:
         return plan_batches(self.pieces.lengths, Budget(tokens=2048, padding=256))

@@ -8,26 +8,25 @@ import pandas as pd
 
 from model_store.manifest import Dataset
 from model_store.store import ModelStore
-from scorers import Kind
 from scorers.errors import DataError
-from scorers.evaluation import tables
-from scorers.evaluation.kinds import EVALUATIONS
-from scorers.evaluation.tables import Reading
-from scorers.files import Source
+from scorers.evaluation import datasets
+from scorers.evaluation.datasets import Reader, ReadOptions
+from scorers.events.files import DataSource
+from scorers.options import Kind
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     kind: Kind
     name: str
     store: ModelStore
-    sources: list[Source]
+    sources: list[DataSource]
     base_model: str
     architecture: str = "feedscore"
-    reading: Reading = field(default_factory=Reading)
-    tests: list[Source] = field(default_factory=list)
+    read_options: ReadOptions = field(default_factory=ReadOptions)
+    tests: list[DataSource] = field(default_factory=list)
     teachers: list[str] = field(default_factory=list)
-    unlabelled: list[Source] = field(default_factory=list)
+    unlabelled: list[DataSource] = field(default_factory=list)
     link_encoder: bool = False
     credits: Path | None = None
     epochs: int | None = None
@@ -36,7 +35,7 @@ class Job:
     seed: int = 0
     command: str = ""
 
-    def read(self) -> tuple[pd.DataFrame, list[Dataset]]:
+    def read(self, reader: Reader) -> tuple[pd.DataFrame, list[Dataset]]:
         """Every source's rows, and a record of where they came from."""
         if self.unlabelled and not self.teachers:
             raise DataError("unlabelled text needs a --teacher to label it")
@@ -44,15 +43,15 @@ class Job:
             credits = tomllib.loads(self.credits.read_text("utf-8")) if self.credits else {}
         except tomllib.TOMLDecodeError as error:
             raise DataError(f"cannot read {self.credits}: {error}") from error
-        uses: list[tuple[str, list[Source], dict[str, object]]] = [
+        uses: list[tuple[str, list[DataSource], dict[str, object]]] = [
             ("training", self.sources, {}),
             ("evaluation", self.tests, {"split": "test"}),
             ("distillation", self.unlabelled, {"split": "train", "label": float("nan")}),
         ]
-        parts, datasets = [], []
+        parts, provenance = [], []
         for use, sources, fixed in uses:
             for source in sources:
-                parts.append(EVALUATIONS[self.kind].read(source, self.reading).assign(**fixed))
+                parts.append(reader(source, self.read_options).assign(**fixed))
                 about = {"file": source.name, "use": use, "rows": len(parts[-1])}
-                datasets.append(Dataset.model_validate(credits.get(source.name, {}) | about))
-        return tables.joined(parts), datasets
+                provenance.append(Dataset.model_validate(credits.get(source.name, {}) | about))
+        return datasets.joined(parts), provenance

@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from scorers.errors import TrainingError
-from scorers.subwords import ID_SHIFT
-from scorers.tokens import Tokenizer, open_tokenizer
+from scorers.runtime.tokenizers.loading import open_tokenizer
+from scorers.runtime.tokenizers.subwords import ID_SHIFT
+from scorers.runtime.tokenizers.tokens import Tokenizer
 
 
 @dataclass(frozen=True)

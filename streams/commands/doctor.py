@@ -53,7 +53,7 @@ async def _topics(settings: Settings) -> str:
 def _redis(settings: Settings) -> str:
     import redis
 
-    from streams.view.connection import connect
+    from streams.redis_view.connection import connect
 
     with connect(settings) as client:
         try:

@@ -10,10 +10,11 @@ from typer import Argument, Option, Typer
 
 from model_store.errors import FeedscoreError
 from scorers import Kind
-from scorers.events import SCHEMAS, Rejection, as_result
-from scorers.files import read_batches
-from scorers.lines import dump_each
-from scorers.parsing import Parser
+from scorers.events.files import read_batches
+from scorers.events.inputs import Rejection, as_result
+from scorers.events.json_lines import dump_each
+from scorers.events.parsing import Parser
+from scorers.kinds import KINDS
 from streams.commands.options import FIELDS, FORMATS, SCORING, TOPICS, Since, with_settings
 from streams.commands.output import write, write_json
 from streams.settings import Settings
@@ -57,7 +58,7 @@ def send(settings: Settings, kind: Kind, file: File = None) -> None:
     """Publish a file's records to a topic, each keyed by its id."""
     from streams.kafka import clients
 
-    topic, parser = settings.topic(kind), Parser(SCHEMAS[kind], settings.fields(kind))
+    topic, parser = settings.topic(kind), Parser(KINDS[kind].event, settings.fields(kind))
     batches = read_batches(file, parser.columns, settings.max_message_bytes, parser.prose)
     sent = clients.send(settings, topic, parser, batches)
     log.info("sent %d records to %s", sent, topic)
@@ -91,10 +92,10 @@ def resend(
     dry_run: Annotated[bool, Option("--dry-run", help="Count, and send nothing.")] = False,
 ) -> None:
     """Send rejected records to their topic again, once their cause is mended."""
-    from streams.kafka import resending
+    from streams.kafka import resend
 
-    parser = Parser(SCHEMAS[kind], settings.fields(kind))
-    write_json(resending.resend(settings, settings.topic(kind), parser, since, cause, dry_run))
+    parser = Parser(KINDS[kind].event, settings.fields(kind))
+    write_json(resend.resend(settings, settings.topic(kind), parser, since, cause, dry_run))
 
 
 @topics_app.command(epilog="Example: feedscore topics create --partitions 12 --replication 3")
@@ -120,7 +121,7 @@ def schema(
     document: Annotated[Literal["all", "json-schema", "asyncapi", "openapi"], Argument()] = "all",
 ) -> None:
     """Print JSON Schema and AsyncAPI for the topics, and OpenAPI for HTTP."""
-    from streams import schemas
+    from streams.http import schemas
 
     documents = {
         "json-schema": schemas.json_schema(),

@@ -10,7 +10,7 @@ from pydantic import SecretStr
 from typer import Option
 
 from scorers import Kind
-from scorers.files import Source
+from scorers.events.files import DataSource
 from streams.settings import Settings
 
 Command = Callable[..., None]
@@ -62,9 +62,9 @@ def _flag(name: str) -> inspect.Parameter:
     )
 
 
-def label_source(settings: Settings, labels: str) -> Source:
+def label_source(settings: Settings, labels: str) -> DataSource:
     if not labels.startswith("topic:"):
-        return Source.of_file(Path(labels))
-    from streams.kafka.ranges import TopicRange
+        return DataSource.of_file(Path(labels))
+    from streams.kafka.range_reader import TopicRange
 
     return TopicRange.freeze(settings, labels.removeprefix("topic:")).as_source()

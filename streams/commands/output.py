@@ -11,7 +11,7 @@ from model_store.errors import FeedscoreError
 
 if TYPE_CHECKING:
     from model_store.manifest import Figure
-    from scorers.evaluation.pages import Section
+    from scorers.evaluation.report import Section
 
 PIPED_WIDTH = 200
 

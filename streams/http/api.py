@@ -6,13 +6,13 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from model_store.errors import FeedscoreError
 from scorers import Kind
-from scorers.batching import cut_by_size
-from scorers.events import Outcome, Scored, as_result
-from scorers.lines import dump_each
-from streams import schemas
-from streams.health import READY, Health, State
-from streams.http.bodies import MOST_EVENTS, FeedQuery, Lookup, RefusalError, as_json
-from streams.view.reader import Reader
+from scorers.events.inputs import Outcome, Scored, as_result
+from scorers.events.json_lines import dump_each
+from scorers.runtime.batching import cut_by_size
+from streams.http import schemas
+from streams.http.bodies import MAX_EVENTS, FeedQuery, Lookup, RefusalError, as_json
+from streams.redis_view.reader import RedisReader
+from streams.worker.health import READY, Health, State
 
 KIND = "{kind:" + "|".join(Kind) + "}"
 PROBES = {"/livez", "/readyz"}
@@ -21,7 +21,7 @@ BATCHES_WAITING = 8
 
 
 class Api:
-    def __init__(self, health: Health, reader: Reader) -> None:
+    def __init__(self, health: Health, reader: RedisReader) -> None:
         self._health, self._reader = health, reader
 
     def routes(self) -> list[web.RouteDef]:
@@ -65,8 +65,8 @@ class Api:
             return as_json(result, 400 if "error" in result else 200)
         try:
             events = orjson.loads(body)
-            if len(events) > MOST_EVENTS:
-                raise RefusalError(413, f"{len(events)} events; the limit is {MOST_EVENTS}")
+            if len(events) > MAX_EVENTS:
+                raise RefusalError(413, f"{len(events)} events; the limit is {MAX_EVENTS}")
             values = dump_each(events)
         except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
             raise RefusalError(400, f"Invalid JSON: {error}") from error

@@ -8,12 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from scorers import Kind
-from scorers.events import MAX_NAME_CHARACTERS, Id
-from scorers.outputs import ScoredPost
-from streams.health import State
+from scorers.events.inputs import MAX_NAME_CHARACTERS, Id
+from scorers.events.outputs import ScoredPost
+from streams.worker.health import State
 
-MOST_IDS = 1000
-MOST_EVENTS = 1000
+MAX_IDS = 1000
+MAX_EVENTS = 1000
 
 
 class FeedQuery(BaseModel):
@@ -32,7 +32,7 @@ class FeedPage(TypedDict):
 
 
 class Lookup(BaseModel):
-    ids: Annotated[list[Id], Field(max_length=MOST_IDS, fail_fast=True)]
+    ids: Annotated[list[Id], Field(max_length=MAX_IDS, fail_fast=True)]
 
 
 class Probe(TypedDict):

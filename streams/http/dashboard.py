@@ -9,13 +9,13 @@ import orjson
 from aiohttp import web
 
 from scorers import Kind, MaskStyle
-from scorers.markup import read_marks
-from scorers.plain import Plain
-from scorers.spans import gaps
+from scorers.reviews.read_markup import read_marks
+from scorers.reviews.visible_text import Plain
+from scorers.text.spans import gaps
 from streams import metrics
-from streams.health import Health
 from streams.http.bodies import as_json
-from streams.view.reader import Reader
+from streams.redis_view.reader import RedisReader
+from streams.worker.health import Health
 
 STATIC = Path(__file__).parent / "static"
 FILES = {
@@ -27,7 +27,7 @@ SHOWN_CHARACTERS = 700
 
 
 class Dashboard:
-    def __init__(self, health: Health, reader: Reader) -> None:
+    def __init__(self, health: Health, reader: RedisReader) -> None:
         self._health, self._reader = health, reader
 
     def routes(self) -> list[web.RouteDef]:

@@ -13,17 +13,17 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
-from scorers.events import MAX_EVENT_BYTES
-from scorers.parsing import cause_of
+from scorers.events.inputs import MAX_EVENT_BYTES
+from scorers.events.parsing import cause_of
 from streams import metrics
 from streams.errors import ServiceError, SettingsError
-from streams.health import Health
 from streams.http.api import PROBES, Api
 from streams.http.bodies import RefusalError, as_json
 from streams.http.dashboard import Dashboard
+from streams.redis_view.connection import URL_ADVICE
+from streams.redis_view.reader import CursorError, RedisReader
 from streams.settings import USUAL_PORT, Settings
-from streams.view.connection import URL_ADVICE
-from streams.view.reader import CursorError, Reader
+from streams.worker.health import Health
 
 log = logging.getLogger("feedscore")
 
@@ -50,7 +50,7 @@ async def serving(health: Health) -> AsyncIterator[None]:
         return response
 
     try:
-        reader = Reader(settings)
+        reader = RedisReader(settings)
     except ValueError:
         raise SettingsError(f"wrong setting: {URL_ADVICE}") from None
     app = web.Application(middlewares=[guard], client_max_size=MAX_EVENT_BYTES)

@@ -10,12 +10,12 @@ import uvloop
 from aiokafka import TopicPartition
 from aiokafka.partitioner import murmur2
 
-from scorers.parsing import Parser
+from scorers.events.parsing import Parser
 from streams.errors import ServiceError
 from streams.kafka import topics
 from streams.kafka.connection import open_consumer
-from streams.kafka.publisher import Batches, Messages, Publisher, open_publisher
-from streams.kafka.ranges import PATIENCE_SECONDS, json_of
+from streams.kafka.producer import Batches, Messages, Producer, open_producer
+from streams.kafka.range_reader import TIMEOUT_SECONDS, json_of
 from streams.kafka.records import Record
 from streams.settings import Settings
 
@@ -24,28 +24,28 @@ class Sender:
     """A publisher for a command, which blocks, and gives up on a broker that has gone."""
 
     def __init__(
-        self, runner: asyncio.Runner, publisher: Publisher, partitions: dict[str, int]
+        self, runner: asyncio.Runner, producer: Producer, partitions: dict[str, int]
     ) -> None:
-        self._runner, self.publisher, self.partitions = runner, publisher, partitions
+        self._runner, self.producer, self.partitions = runner, producer, partitions
 
     def publish(self, batches: Batches) -> None:
         try:
-            self._runner.run(asyncio.wait_for(self.publisher.publish(batches), PATIENCE_SECONDS))
+            self._runner.run(asyncio.wait_for(self.producer.publish(batches), TIMEOUT_SECONDS))
         except TimeoutError:
-            raise ServiceError(f"Kafka confirmed nothing for {PATIENCE_SECONDS} s") from None
+            raise ServiceError(f"Kafka confirmed nothing for {TIMEOUT_SECONDS} s") from None
 
 
 @contextmanager
 def open_sender(settings: Settings, names: list[str]) -> Iterator[Sender]:
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         stack = AsyncExitStack()
-        publisher = runner.run(stack.enter_async_context(open_publisher(settings, names)))
-        yield Sender(runner, publisher, runner.run(topics.require(settings, names)))
+        producer = runner.run(stack.enter_async_context(open_producer(settings, names)))
+        yield Sender(runner, producer, runner.run(topics.require(settings, names)))
         runner.run(stack.aclose())
 
 
 def keyed(
-    publisher: Publisher, topic: str, partitions: int, parser: Parser[Any], values: Iterable[bytes]
+    producer: Producer, topic: str, partitions: int, parser: Parser[Any], values: Iterable[bytes]
 ) -> tuple[Batches, list[int]]:
     """JSON keyed by its id, for the partition that Java clients choose for that key.
 
@@ -55,12 +55,12 @@ def keyed(
     too_large = []
     for position, value in enumerate(values):
         key = str(event["id"]).encode() if (event := parser.head(value)) else None
-        if len(value) < publisher.max_bytes // 2 or publisher.fits(key, value, []):
+        if len(value) < producer.max_bytes // 2 or producer.fits(key, value, []):
             messages[(murmur2(key or b"") & 0x7FFFFFFF) % partitions].add(key, value, [])
         else:
             too_large.append(position)
     by_partition = {TopicPartition(topic, number): some for number, some in messages.items()}
-    return publisher.pack(by_partition), too_large
+    return producer.pack(by_partition), too_large
 
 
 def send(
@@ -70,7 +70,7 @@ def send(
     with open_sender(settings, [topic]) as sender:
         for values in batches:
             packed, too_large = keyed(
-                sender.publisher, topic, sender.partitions[topic], parser, values
+                sender.producer, topic, sender.partitions[topic], parser, values
             )
             sender.publish(packed)
             unsent += [read + at + 1 for at in too_large]
@@ -78,7 +78,7 @@ def send(
     if unsent:
         raise ServiceError(
             f"sent all but {len(unsent)} records, the first of them number {unsent[0]}: they are "
-            f"over {sender.publisher.max_bytes} bytes even compressed; raise the topic's "
+            f"over {sender.producer.max_bytes} bytes even compressed; raise the topic's "
             "max.message.bytes and FEEDSCORE_MAX_MESSAGE_BYTES"
         )
     return read

@@ -12,7 +12,7 @@ from streams.kafka.connection import open_admin, open_consumer
 from streams.settings import Settings
 
 LIMIT = "max.message.bytes"
-SMALLEST_LIMIT = 16_384
+MIN_LIMIT = 16_384
 """Room for any rejection."""
 
 
@@ -65,8 +65,6 @@ async def message_limit(settings: Settings, names: Collection[str]) -> int:
         if entries
     }
     for name, limit in limits.items():
-        if limit < SMALLEST_LIMIT:
-            raise ServiceError(
-                f"{LIMIT} of {name} is {limit}: raise it to {SMALLEST_LIMIT} or more"
-            )
+        if limit < MIN_LIMIT:
+            raise ServiceError(f"{LIMIT} of {name} is {limit}: raise it to {MIN_LIMIT} or more")
     return min([settings.max_message_bytes, *limits.values()])

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from scorers.evaluation.pages import Row
-from scorers.events import Deletion, Outcome, Rejection, Scored
-from scorers.times import epoch_seconds
+from scorers.evaluation.report import Row
+from scorers.events.inputs import Deletion, Outcome, Rejection, Scored
+from scorers.events.timestamps import epoch_seconds
 
 SCORED, REJECTED, DELETED, SUPERSEDED = range(4)
 STATES = ["scored", "rejected", "deleted", "superseded"]

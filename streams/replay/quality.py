@@ -9,14 +9,15 @@ import pandas as pd
 
 from scorers import Kind
 from scorers.errors import DataError
-from scorers.evaluation import spoilers, tables
-from scorers.evaluation.figures import Comparison, Scores, compare
-from scorers.evaluation.kinds import EVALUATIONS
-from scorers.evaluation.pages import Row, Section
-from scorers.files import Source
+from scorers.evaluation import datasets
+from scorers.evaluation.bootstrap import Comparison, Scores, compare
+from scorers.evaluation.report import Row, Section
+from scorers.events.files import DataSource
+from scorers.kinds import KINDS
+from scorers.reviews import metrics as spoilers
+from streams.replay.drift import ROLES
 from streams.replay.ledger import SCORED
 from streams.replay.rescoring import Rescoring
-from streams.replay.shifts import ROLES
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,11 @@ class Quality:
     sections: list[Section]
 
 
-def read_labels(kind: Kind, source: Source, fields: dict[str, str]) -> pd.Series:
-    names, field = EVALUATIONS[kind].names, EVALUATIONS[kind].label
-    return tables.late_labels(source, names, field, {k: v for k, v in fields.items() if k == "id"})
+def read_labels(kind: Kind, source: DataSource, fields: dict[str, str]) -> pd.Series:
+    names, field = KINDS[kind].dataset.NAMES, KINDS[kind].dataset.LABEL
+    return datasets.late_labels(
+        source, names, field, {k: v for k, v in fields.items() if k == "id"}
+    )
 
 
 def measure(rescoring: Rescoring, entries: np.ndarray, labels: pd.Series | None) -> Quality:
@@ -49,7 +52,7 @@ def measure(rescoring: Rescoring, entries: np.ndarray, labels: pd.Series | None)
     table = pd.DataFrame(
         {"value": label, "group": groups, "time": entries["time"][row], "record": row}
     )
-    if not (comparisons := compare(EVALUATIONS[rescoring.kind].late_measures(table), *scored)):
+    if not (comparisons := compare(KINDS[rescoring.kind].metrics.late_measures(table), *scored)):
         raise DataError(
             f"{len(table)} of the scored events have a label, and those are too few or all alike: "
             "check that the labels use the same ids"

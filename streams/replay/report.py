@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scorers.evaluation.figures import Comparison
-from scorers.evaluation.pages import Row, Section
-from streams.replay import quality, shifts
+from scorers.evaluation.bootstrap import Comparison
+from scorers.evaluation.report import Row, Section
+from streams.replay import drift, quality
 from streams.replay.ledger import SCORED, STATES
 from streams.replay.rescoring import Rescoring
 
@@ -60,9 +60,9 @@ def report(
         settings = settings | {"labelled_events": found.labelled}
     if states[SCORED]:
         scored = entries if states[SCORED] == len(entries) else entries[entries["state"] == SCORED]
-        sections += shifts.sections(scored, models, list(ledger.groups), asked.top)
+        sections += drift.sections(scored, models, list(ledger.groups), asked.top)
         if models == 2 and rescoring.scorers[0].hides:
-            sections.append(shifts.masks(scored))
+            sections.append(drift.masks(scored))
     if models == 2:
         largest = ledger.disagreements(entries, SHOWN_DISAGREEMENTS)
         sections.append(Section("disagreements", "Largest disagreements", largest))
@@ -84,7 +84,7 @@ def _models(rescoring: Rescoring) -> Section:
         | ({} if scorer.threshold is None else {"threshold": scorer.threshold})
         | {"events_per_second": round(len(rescoring.ledger) / seconds) if seconds else None}
         for role, scorer, seconds in zip(
-            shifts.ROLES, rescoring.scorers, rescoring.seconds, strict=False
+            drift.ROLES, rescoring.scorers, rescoring.seconds, strict=False
         )
     ]
     return Section(

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 from aiokafka import TopicPartition
 
 from scorers import Kind
-from scorers.batching import cut_by_size
-from scorers.evaluation.reviews import marked_labels
-from scorers.events import Outcome
-from scorers.files import Columns, Source
-from scorers.reviews import ReviewScorer
+from scorers.events.files import Columns, DataSource
+from scorers.events.inputs import Outcome
+from scorers.reviews.dataset import marked_labels
+from scorers.reviews.scorer import ReviewScorer
+from scorers.runtime.batching import cut_by_size
 from scorers.scorer import Scorer
-from streams.kafka.ranges import TopicRange
+from streams.kafka.output_records import settled
+from streams.kafka.range_reader import TopicRange
 from streams.kafka.records import Record
-from streams.outbox import settled
 from streams.replay.ledger import Ledger
 
 
@@ -46,7 +46,7 @@ def topic_batches(topic_range: TopicRange, size: int) -> Iterator[Batch]:
             yield Batch(run.where, run.records[part])
 
 
-def file_batches(source: Source, columns: Columns, size: int) -> Iterator[Batch]:
+def file_batches(source: DataSource, columns: Columns, size: int) -> Iterator[Batch]:
     read = 0
     for values in source.batches(columns, size):
         numbers = range(read, read := read + len(values))

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from scorers.errors import DataError
-from scorers.events import Outcome, as_result
-from scorers.lines import dump_each
+from scorers.events.inputs import Outcome, as_result
+from scorers.events.json_lines import dump_each
 from streams.kafka.clients import open_sender
-from streams.outbox import Outbox, Route
+from streams.kafka.output_records import OutputRecords, Route
 from streams.replay.rescoring import Batch, Sink
 from streams.settings import Settings
 
@@ -39,8 +39,10 @@ def to_topic(settings: Settings, topic: str) -> Iterator[Sink]:
     with open_sender(settings, [topic]) as sender:
 
         def publish(batch: Batch, outcomes: list[list[Outcome]]) -> None:
-            outbox = Outbox(sender.publisher, Route(topic, sender.partitions[topic]), None)
-            outbox.add(batch.where, batch.records, outcomes[-1])
-            sender.publish(sender.publisher.pack(outbox.outputs))
+            output_records = OutputRecords(
+                sender.producer, Route(topic, sender.partitions[topic]), None
+            )
+            output_records.add(batch.where, batch.records, outcomes[-1])
+            sender.publish(sender.producer.pack(output_records.outputs))
 
         yield publish

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scorers.batching import Budget, Pieces, cut_by_size, plan_batches
+from scorers.runtime.batching import Budget, Pieces, cut_by_size, plan_batches
 
 
 @given(st.lists(st.integers(1, 128)), st.integers(1, 500), st.integers(0, 100))

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from load_tests import corpus
-from scorers.files import read_batches
-from scorers.openings import MOST_CHARACTERS, SENTENCES, opening
-from scorers.readability import INDICES, count_words, readability, syllables
+from scorers.books.opening import MAX_BOOK_CHARACTERS, SENTENCES, opening
+from scorers.books.readability import INDICES, count_words, readability, syllables
+from scorers.events.files import read_batches
 
 STORY = corpus.books(None, 1)[0]["text"][:4000]
 HEADER = """The Project Gutenberg eBook of Nothing
@@ -43,7 +43,7 @@ def test_wrapping_and_boilerplate_change_no_sentence(width, line_end):
 
 def test_only_the_opening_is_read():
     assert len(opening("It rained. " * 400_000)) == SENTENCES
-    assert opening("rain " * 800_000) == [(0, MOST_CHARACTERS - 1)]
+    assert opening("rain " * 800_000) == [(0, MAX_BOOK_CHARACTERS - 1)]
 
 
 def test_readability_gives_the_published_worked_examples():

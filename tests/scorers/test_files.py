@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from scorers.errors import DataError
-from scorers.files import read_batches
+from scorers.events.files import read_batches
 
 EXPECTED = [{"id": "007", "title": "NA"}, {"id": "2", "title": 'é; "b",\nc'}]
 LINES = b"\n".join(map(orjson.dumps, EXPECTED))

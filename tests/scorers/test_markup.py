@@ -1,6 +1,6 @@
 import pytest
 
-from scorers.markup import read_marks
+from scorers.reviews.read_markup import read_marks
 
 
 @pytest.mark.parametrize(

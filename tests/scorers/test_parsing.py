@@ -2,9 +2,9 @@ import orjson
 import pytest
 
 from model_store.errors import FeedscoreError
-from scorers.events import Deletion, Post, Review
-from scorers.parsing import Parser
-from scorers.times import epoch_seconds
+from scorers.events.inputs import Deletion, Post, Review
+from scorers.events.parsing import Parser
+from scorers.events.timestamps import epoch_seconds
 
 
 def test_a_reddit_submission():

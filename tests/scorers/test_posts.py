@@ -7,7 +7,7 @@ import scorers
 from load_tests import corpus
 from load_tests.parity import comparable, distance
 from scorers.errors import DeviceError
-from scorers.events import Deletion, Rejection
+from scorers.events.inputs import Deletion, Rejection
 
 POST = {"id": 1, "community": "hackernews", "title": "Why we moved our queue back to Postgres"}
 
@@ -91,7 +91,9 @@ def test_python_values_are_taken_or_named(posts):
 def test_a_record_that_breaks_the_model_is_rejected_alone(posts, monkeypatch):
     read = posts.model.read
     monkeypatch.setattr(
-        posts.model, "read", lambda texts, sides: 1 / 0 if "poison" in texts else read(texts, sides)
+        posts.model,
+        "read",
+        lambda texts, metadata: 1 / 0 if "poison" in texts else read(texts, metadata),
     )
     values = [b'{"id":%d,"community":"a","title":"%s"}' % (n, b"fine") for n in range(9)]
     values[5] = values[5].replace(b"fine", b"poison")

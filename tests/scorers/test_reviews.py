@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from load_tests import corpus
 from load_tests.parity import comparable, distance
-from scorers.markup import PLACEHOLDER, read_marks
-from scorers.reviews import ReviewScorer
+from scorers.reviews.read_markup import PLACEHOLDER, read_marks
+from scorers.reviews.scorer import ReviewScorer
 
 CLEAN = "The writing is lovely and I recommend it."
 SPOILER = "In the end it turns out that her father is the killer, and he dies."

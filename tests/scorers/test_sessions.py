@@ -7,14 +7,14 @@ import pytest
 import scorers
 from load_tests import corpus
 from model_store.store import BUNDLED, ModelStore
-from scorers import devices
-from scorers.batching import Budget
-from scorers.devices import FixedShapeSession, open_session
 from scorers.errors import DeviceError
-from scorers.sessions import Session
+from scorers.runtime import gpu
+from scorers.runtime.batching import Budget
+from scorers.runtime.gpu import FixedShapeSession, open_session
+from scorers.runtime.session import Session
 
 without_gpu_build = pytest.mark.skipif(
-    devices.CUDA in onnxruntime.get_available_providers(), reason="needs the CPU build"
+    gpu.CUDA in onnxruntime.get_available_providers(), reason="needs the CPU build"
 )
 
 
@@ -35,7 +35,7 @@ def test_the_cuda_graph_and_its_bound_buffers_agree_with_fp32_on_the_cpu(found):
         tokens = random.integers(2000, 9000, (rows, width))
         tokens[0, 2:] = 0
         feed = {"tokens": tokens} | {
-            name: random.integers(0, 3, rows) for name in fixed.side_fields
+            name: random.integers(0, 3, rows) for name in fixed.metadata_fields
         }
         for got, expected in zip(fixed.run(feed), portable.run(feed), strict=True):
             np.testing.assert_allclose(got, expected, atol=0.05)
@@ -44,8 +44,8 @@ def test_the_cuda_graph_and_its_bound_buffers_agree_with_fp32_on_the_cpu(found):
 def test_two_lanes_give_each_record_its_own_score(posts, monkeypatch):
     monkeypatch.setattr(scorers.model, "open_session", lambda b, *_: FewShapes(b, "cpu"))
     records = [*corpus.posts(None, 300), {"id": "bad"}]
-    in_lanes = scorers.load("posts", store=BUNDLED).score(records)
-    for got, expected in zip(in_lanes, posts.score(records), strict=True):
+    in_slots = scorers.load("posts", store=BUNDLED).score(records)
+    for got, expected in zip(in_slots, posts.score(records), strict=True):
         assert got["id"] == expected["id"]
         assert got.get("popularity") == pytest.approx(expected.get("popularity"), abs=0.005)
 
@@ -68,7 +68,7 @@ def test_a_gpu_without_the_gpu_build_is_refused(found, device):
 @without_gpu_build
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_a_silent_fall_back_to_the_cpu_is_caught(found, monkeypatch, caplog):
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [devices.CUDA])
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [gpu.CUDA])
     for device in "cuda", "tensorrt":
         with pytest.raises(DeviceError, match=f"cannot use {device}: .* found no GPU"):
             open_session(found, device)

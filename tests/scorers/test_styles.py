@@ -5,10 +5,10 @@ from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from scorers import MaskStyle
-from scorers.markup import read_marks
-from scorers.reviews import ReviewScorer
-from scorers.spans import trimmed
-from scorers.styles import write_masks
+from scorers.reviews.read_markup import read_marks
+from scorers.reviews.scorer import ReviewScorer
+from scorers.reviews.write_markup import write_masks
+from scorers.text.spans import trimmed
 from tests.scorers.spoiler_parsers import PARSERS
 
 HOSTILE = [

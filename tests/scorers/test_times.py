@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scorers.times import checked, epoch_seconds
+from scorers.events.timestamps import checked, epoch_seconds
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from tokenizers import Tokenizer
 
 from model_store.manifest import TOKENIZER
 from model_store.store import BUNDLED, ModelStore
-from scorers.attention import top_words
-from scorers.subwords import ID_SHIFT, SubwordTokenizer
-from scorers.wordpiece import WordPieceTokenizer
+from scorers.runtime.attention import top_words
+from scorers.runtime.tokenizers.subwords import ID_SHIFT, SubwordTokenizer
+from scorers.runtime.tokenizers.wordpiece import WordPieceTokenizer
 
 PATH = ModelStore(BUNDLED).find("posts", "default").folder / TOKENIZER
 ours, theirs = WordPieceTokenizer(PATH), Tokenizer.from_file(str(PATH))

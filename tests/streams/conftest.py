@@ -18,9 +18,9 @@ from load_tests.launch import WORKER, empty_redis, launch, start_afresh
 from model_store.bundle import Bundle
 from model_store.store import BUNDLED, ModelStore
 from scorers import Kind
-from streams.demo import http_address
+from streams.local.demo import http_address
+from streams.redis_view import keys
 from streams.settings import Settings
-from streams.view import keys
 
 OUTPUTS = Settings.model_construct().outputs
 

@@ -151,8 +151,9 @@ def test_a_token_guards_all_but_the_probes(stack):
 
 STICKS = """
 import pathlib, sys, time
-from scorers.model import Model
-from streams import batcher, cli
+from scorers.runtime.model import Model
+from streams.worker import batcher
+from streams import cli
 
 go, load = pathlib.Path(sys.argv.pop()), Model.__init__
 def wait_then_load(*arguments):

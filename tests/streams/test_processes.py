@@ -8,8 +8,8 @@ import pytest
 
 from load_tests.drills.rig import Rig
 from streams.errors import SettingsError
-from streams.processes import _shares
 from streams.settings import Settings
+from streams.worker.supervisor import _shares
 
 CPUS = sorted(os.sched_getaffinity(0))[:2] if hasattr(os, "sched_getaffinity") else []
 pytestmark = pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs on Linux")

@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from scorers.tokens import Ints
+from scorers.runtime.tokenizers.tokens import Ints
 from scorers.training.networks.layers import (
     BothWays,
     Network,
@@ -49,7 +49,7 @@ class DfIif(nn.Module):
     the log inverse share of items that do. Kept in a hashed table, since most pairs never occur.
     """
 
-    MOST_CELLS = 2**24 - 3
+    MAX_CELLS = 2**24 - 3
     values: Tensor
 
     def __init__(self, vocabulary: int, tokens: Ints, items: Ints, documents: Ints) -> None:
@@ -61,7 +61,7 @@ class DfIif(nn.Module):
         reviews = seen.groupby("item").document.nunique()
         items_with_token = pairs.groupby("token").item.transform("size")
         weights = pairs["size"] / pairs.item.map(reviews) * np.log(len(reviews) / items_with_token)
-        self.vocabulary, self.cells = vocabulary, min(16 * len(pairs) + 1, self.MOST_CELLS)
+        self.vocabulary, self.cells = vocabulary, min(16 * len(pairs) + 1, self.MAX_CELLS)
         values = np.zeros(self.cells, np.float32)
         values[(pairs.item * vocabulary + pairs.token).to_numpy() % self.cells] = weights
         self.register_buffer("values", torch.from_numpy(values))

@@ -4,8 +4,9 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn import metrics
 
-from scorers.evaluation import popularity, spoilers
-from scorers.evaluation.figures import Scores, compare, estimate
+from scorers.evaluation.bootstrap import Scores, compare, estimate
+from scorers.posts import metrics as popularity
+from scorers.reviews import metrics as spoilers
 
 
 @pytest.mark.parametrize("seed", range(5))

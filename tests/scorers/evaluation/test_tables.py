@@ -4,13 +4,14 @@ import orjson
 import pytest
 
 from scorers.errors import DataError
-from scorers.evaluation import posts, reviews
-from scorers.evaluation.tables import Reading
-from scorers.files import Source
+from scorers.evaluation.datasets import ReadOptions
+from scorers.events.files import DataSource
+from scorers.posts import dataset as posts
+from scorers.reviews import dataset as reviews
 
 
 def source(rows):
-    return Source("rows", lambda *_: ([orjson.dumps(row)] for row in rows))
+    return DataSource("rows", lambda *_: ([orjson.dumps(row)] for row in rows))
 
 
 def test_posts_split_by_time_and_rank_within_their_community():
@@ -19,7 +20,7 @@ def test_posts_split_by_time_and_rank_within_their_community():
         for second in reversed(range(20))
         for name, scale in [("Big", 1000), ("small", 1)]
     ]
-    table = posts.read(source(rows), Reading()).sort_values("created_at")
+    table = posts.read(source(rows), ReadOptions()).sort_values("created_at")
     big, small = (table[table.community == name] for name in ("big", "small"))
     assert big.split.tolist() == ["train"] * 16 + ["dev"] * 2 + ["test"] * 2
     assert big.label.tolist() == small.label.tolist()
@@ -33,17 +34,19 @@ def test_only_the_latest_revision_is_learnt_and_late_scores_join_by_id():
         {"id": 2, "deleted": True},
     ]
     outcomes = source([{"id": "1", "score": 5}, {"id": 1, "score": 9}])
-    table = posts.read(source(rows), Reading(labels=outcomes))
+    table = posts.read(source(rows), ReadOptions(labels=outcomes))
     assert table[["text", "score"]].to_numpy().tolist() == [["new", 9]]
 
 
 def test_a_wrong_cell_is_named():
     with pytest.raises(DataError, match="row 2: score is 'many'; write a number"):
-        posts.read(source([{"title": "a", "score": 1}, {"title": "b", "score": "many"}]), Reading())
+        posts.read(
+            source([{"title": "a", "score": 1}, {"title": "b", "score": "many"}]), ReadOptions()
+        )
 
 
 def test_marks_are_labels_and_do_not_reach_the_model():
-    table = reviews.read(source([{"text": "Fine book. Then ||he dies|| sadly."}]), Reading())
+    table = reviews.read(source([{"text": "Fine book. Then ||he dies|| sadly."}]), ReadOptions())
     assert table.text.tolist() == ["Fine book.", "Then he dies sadly."]
     assert table.label.tolist() == [0, 1]
 
@@ -57,7 +60,7 @@ def goodreads(count):
 
 
 def test_no_item_lies_in_two_splits():
-    table = reviews.read(goodreads(500), Reading())
+    table = reviews.read(goodreads(500), ReadOptions())
     assert table.groupby("item_id").split.nunique().max() == 1
     assert table.split.value_counts().to_dict() == {"train": 800, "dev": 100, "test": 100}
 
@@ -66,7 +69,7 @@ def test_a_large_file_is_sampled_in_bounded_memory():
     peaks = []
     for count in 3000, 30_000:
         tracemalloc.start()
-        assert 700 < len(reviews.read(goodreads(count), Reading(most_rows=1000))) <= 1000
+        assert 700 < len(reviews.read(goodreads(count), ReadOptions(most_rows=1000))) <= 1000
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]

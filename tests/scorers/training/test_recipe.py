@@ -10,10 +10,11 @@ import scorers
 from model_store.store import ModelStore
 from scorers import Kind
 from scorers.errors import DataError, TrainingError
-from scorers.files import Source
-from scorers.training import export, fitting, recipe
+from scorers.events.files import DataSource
+from scorers.training import train as recipe
 from scorers.training.architectures import ARCHITECTURES
-from scorers.training.job import Job
+from scorers.training.export import bundle as export
+from scorers.training.job import TrainingJob
 from scorers.training.networks.encoders import EncoderNetwork
 from scorers.training.networks.titles import TitleNetwork
 from scorers.training.pretrained import Pretrained
@@ -22,7 +23,9 @@ from scorers.training.pretrained import Pretrained
 @pytest.fixture
 def train(tmp_path, bert):
     def run(kind, file, name="tiny", base_model=bert, **options):
-        job = Job(kind, name, ModelStore(tmp_path), [Source.of_file(file)], base_model, **options)
+        job = TrainingJob(
+            kind, name, ModelStore(tmp_path), [DataSource.of_file(file)], base_model, **options
+        )
         return recipe.train(job).manifest, scorers.load(kind, name, store=tmp_path)
 
     return run
@@ -68,7 +71,7 @@ def test_a_student_learns_from_text_that_only_its_teacher_has_labelled(train, po
     only_cats = tmp_path / "cats.jsonl"
     lines = post_file.read_bytes().splitlines(keepends=True)
     only_cats.write_bytes(b"".join(line for line in lines[:600] if b"pets" in line))
-    options = {"teachers": ["teacher"], "unlabelled": [Source.of_file(post_file)]}
+    options = {"teachers": ["teacher"], "unlabelled": [DataSource.of_file(post_file)]}
     manifest, student = train(Kind.POSTS, only_cats, learning_rate=0.01, **options)
     assert popularity(student, "a big tax", "money")[0] > 0.6
     assert [each.use for each in manifest.data] == ["training", "distillation"]
@@ -84,7 +87,7 @@ def test_training_is_seeded_and_resumes_to_the_same_model(train, post_file, monk
         if len(steps) == 14:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(fitting, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", interrupt_once)
     with pytest.raises(KeyboardInterrupt):
         train(Kind.POSTS, post_file, **options)

@@ -10,9 +10,9 @@ from model_store import encoders
 from model_store.errors import BundleError
 from model_store.store import ModelStore
 from scorers import Kind
-from scorers.files import Source
-from scorers.training import success
-from scorers.training.job import Job
+from scorers.events.files import DataSource
+from scorers.training import books as success
+from scorers.training.job import TrainingJob
 
 
 def book(chance, word, genre):
@@ -31,7 +31,9 @@ def trained(tmp_path_factory, bert):
             {"id": number, "text": book(chance, word, genre), "genre": genre, "rating": rating}
         )
     (file := folder / "books.jsonl").write_bytes(b"\n".join(map(orjson.dumps, rows)))
-    job = Job(Kind.BOOKS, "tiny", ModelStore(folder), [Source.of_file(file)], "hub/tiny")
+    job = TrainingJob(
+        Kind.BOOKS, "tiny", ModelStore(folder), [DataSource.of_file(file)], "hub/tiny"
+    )
     with pytest.MonkeyPatch.context() as patch:
         load, locate = success.Pretrained.load, encoders.locate
         patch.setattr(success.Pretrained, "load", lambda _: load(bert))

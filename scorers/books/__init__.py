@@ -1,0 +1,1 @@
+"""Score books for success."""

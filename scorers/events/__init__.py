@@ -1,0 +1,1 @@
+"""Event schemas, and the code that reads and writes them."""

@@ -1,0 +1,99 @@
+"""What comes in, and the three things that it can become."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, NotRequired
+
+from pydantic import (
+    Field,
+    GetPydanticSchema,
+    OnErrorOmit,
+    PlainValidator,
+    StringConstraints,
+)
+from pydantic_core import core_schema
+from typing_extensions import TypedDict
+
+from scorers.events import timestamps
+from scorers.options import Markup
+
+MAX_EVENT_BYTES = 8_000_000
+MAX_NAME_CHARACTERS = 512
+MAX_TITLE_CHARACTERS = 4_000
+MAX_REVIEW_CHARACTERS = 1_000_000
+MAX_BOOK_CHARACTERS = 300_000
+"""A book is read no further than this, however long its sentences are."""
+MAX_REVISION = 2**53
+"""Redis compares revisions as doubles, which are exact up to here."""
+
+_ID = core_schema.union_schema(
+    [
+        core_schema.str_schema(min_length=1, max_length=MAX_NAME_CHARACTERS, strict=True),
+        core_schema.int_schema(ge=-(2**63), le=2**64 - 1, strict=True),
+    ],
+    mode="left_to_right",
+    custom_error_type="id",
+    custom_error_message=f"should be a 64-bit integer or 1 to {MAX_NAME_CHARACTERS} characters",
+)
+Id = Annotated[str | int, GetPydanticSchema(lambda *_: _ID)]
+Time = Annotated[
+    str | float, PlainValidator(timestamps.checked, json_schema_input_type=str | float)
+]
+
+
+class Event(TypedDict):
+    """What every kind has, and all that a delete needs."""
+
+    id: Id
+    revision: NotRequired[Annotated[int, Field(ge=0, le=MAX_REVISION)] | None]
+    deleted: NotRequired[bool | None]
+
+
+class Post(Event):
+    community: Annotated[str, StringConstraints(max_length=MAX_NAME_CHARACTERS)]
+    title: Annotated[str, StringConstraints(max_length=MAX_TITLE_CHARACTERS, pattern=r"\S")]
+    created_at: NotRequired[Time | None]
+
+
+class Review(Event):
+    text: Annotated[str, StringConstraints(max_length=MAX_REVIEW_CHARACTERS)]
+    item_id: NotRequired[Id | None]
+    item_title: NotRequired[OnErrorOmit[Id]]
+    user_id: NotRequired[OnErrorOmit[Id]]
+    markup: NotRequired[Markup | None]
+    created_at: NotRequired[Time | None]
+
+
+class Book(Event):
+    text: str
+    title: NotRequired[Annotated[str, StringConstraints(max_length=MAX_TITLE_CHARACTERS)] | None]
+    created_at: NotRequired[Time | None]
+
+
+Scored = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Deletion:
+    id: str | int
+    revision: int | None = None
+
+
+@dataclass(frozen=True)
+class Rejection:
+    reason: str
+    """One of a few fixed words, to count by."""
+    cause: str
+    id: str | int | None = None
+    revision: int | None = None
+
+
+Outcome = Scored | Deletion | Rejection
+
+
+def as_result(outcome: Outcome) -> dict[str, Any]:
+    """The form in which `feedscore score` and the Python API give an outcome."""
+    if isinstance(outcome, Rejection):
+        return {"error": outcome.cause} | ({} if outcome.id is None else {"id": outcome.id})
+    if isinstance(outcome, Deletion):
+        return {"id": outcome.id, "deleted": True}
+    return outcome

@@ -1,0 +1,127 @@
+"""What goes out. Scorers build plain dicts for speed; the tests hold those to these types."""
+
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from scorers.options import MaskStyle
+from scorers.text.language import OutOfScope
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class ModelIdentity(TypedDict):
+    name: str
+    version: str
+
+
+class Source(TypedDict):
+    """The Kafka record that an output came from."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+class Attended(TypedDict):
+    """A word, as half-open code-point offsets, and its share of the attention."""
+
+    start: int
+    end: int
+    weight: Share
+
+
+class AttendedWord(Attended):
+    text: str
+
+
+class ScoredEvent(TypedDict):
+    id: str | int
+    revision: NotRequired[int | None]
+    created_at: NotRequired[str | float | None]
+    model: ModelIdentity
+    scored_at: Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+    source: NotRequired[Source]
+
+
+class ScoredPost(ScoredEvent):
+    community: str
+    title: str
+    popularity: Annotated[Share, Field(description="Expected percentile in its community.")]
+    known_community: bool
+    attention: list[AttendedWord]
+
+
+class ScoredSentence(TypedDict):
+    """A sentence, or its part on one side of an author's mark."""
+
+    start: int
+    end: int
+    start_utf16: int
+    end_utf16: int
+    spoiler: Share
+    masked: bool
+    attention: list[Attended]
+
+
+class ScoredReview(ScoredEvent):
+    item_id: NotRequired[str | int | None]
+    spoiler: Annotated[Share, Field(description="The highest sentence probability.")]
+    threshold: Share
+    out_of_scope: Annotated[
+        OutOfScope | None, Field(description="Why the model could not read a sentence.")
+    ]
+    mask_style: MaskStyle
+    masked_text: str
+    sentences: list[ScoredSentence]
+
+
+Effect = Annotated[float, Field(description="How much lower `success` would be without it.")]
+
+
+class Index(TypedDict):
+    value: float
+    effect: Effect
+
+
+class Passage(TypedDict):
+    start: int
+    end: int
+    effect: Effect
+    excerpt: str
+
+
+class ScoredBook(ScoredEvent):
+    title: NotRequired[str | None]
+    success: Annotated[Share, Field(description="The probability of a rating of 3.5 or more.")]
+    threshold: Annotated[Share, Field(description="From here, call it a success.")]
+    genre: str | None
+    readability: dict[str, Index]
+    sentences_read: int
+    passages: list[Passage]
+
+
+class Deleted(TypedDict):
+    id: str | int
+    deleted: Literal[True]
+
+
+class Marker(TypedDict):
+    """Takes an entry out of Redis, and keeps older events from bringing it back."""
+
+    deleted: bool
+    revision: int | None
+    id: str | int
+    source: Source
+
+
+class Error(TypedDict):
+    error: str
+    id: NotRequired[str | int]
+
+
+class Rejected(TypedDict):
+    source: Source
+    cause: str
+    value: Annotated[str | None, Field(description="The start of the record's value.")]

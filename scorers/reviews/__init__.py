@@ -1,0 +1,1 @@
+"""Score reviews for spoilers, and mask them."""

@@ -1,0 +1,96 @@
+"""A loaded bundle: texts in, calibrated scores and top words out."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from model_store.bundle import Bundle
+from model_store.errors import BundleError
+from model_store.manifest import TOKENIZER, Calibration
+from scorers.options import Device
+from scorers.runtime.attention import TopWords, top_words
+from scorers.runtime.batching import Pieces, plan_batches
+from scorers.runtime.gpu import open_session, wants_gpu
+from scorers.runtime.metadata_inputs import Metadata, MetadataEncoder
+from scorers.runtime.session import ContextSession, is_small
+from scorers.runtime.tokenizers.loading import open_tokenizer
+from scorers.runtime.tokenizers.tokens import Floats
+
+
+@dataclass(frozen=True)
+class Readings:
+    features: Floats
+    """A row for each text. It opens with the text's logit when read alone."""
+    words: TopWords
+
+
+def calibrated(logits: Floats, calibration: Calibration) -> NDArray[np.float64]:
+    shifted = calibration.slope * logits.astype(np.float64) + calibration.intercept
+    return 0.5 + 0.5 * np.tanh(shifted / 2)
+
+
+class Model:
+    def __init__(
+        self, bundle: Bundle, device: Device = Device.AUTO, threads: int | None = None
+    ) -> None:
+        self.manifest = manifest = bundle.manifest
+        self.small = is_small(bundle)
+        self.on_gpu = wants_gpu(bundle, device)
+        self.is_open = False
+        self._open_session = partial(open_session, bundle, device, threads)
+        self.progressed_at = 0.0
+        """When a call to the session last returned, which tells long work from a hang."""
+        self.tokenizer = open_tokenizer(bundle.folder / TOKENIZER, manifest.wordpiece)
+        self.context = manifest.context and ContextSession(bundle.folder / manifest.context)
+        for reference in manifest.references:
+            pieces = Pieces(self.tokenizer, [reference.text], manifest.window)
+            if pieces.rows(pieces.first_of_text)[0][0].tolist() != reference.tokens:
+                raise BundleError(f"{bundle.folder}: the tokenizer gives other ids than at export")
+
+    def open(self) -> Self:
+        """Start the session, which may have to fetch an encoder. Nothing is read before this."""
+        if not self.is_open:
+            self.session = self._open_session()
+            self.metadata = MetadataEncoder(
+                self.session.metadata_fields, self.manifest.known, self.tokenizer
+            )
+            self.on_gpu, self.is_open = self.session.device != Device.CPU, True
+        return self
+
+    def read_pieces(self, pieces: Pieces, metadata: Metadata) -> tuple[Floats, Floats]:
+        """The features of each piece, and the attention on each token."""
+        features = np.empty((len(pieces.text), self.session.features), np.float32)
+        # The spare last cell takes the attention on [CLS], [SEP] and padding.
+        attention = np.empty(len(pieces.tokens.ids) + 1, np.float32)
+        for batch in plan_batches(pieces.lengths, self.session.budget):
+            rows, places = pieces.rows(batch)
+            feed = {field: values[pieces.text[batch]] for field, values in metadata.items()}
+            features[batch], attention[places] = self.session.run(feed | {"tokens": rows})
+            self.progressed_at = time.monotonic()
+        if not (np.isfinite(features).all() and np.isfinite(attention[:-1]).all()):
+            raise FloatingPointError("the model's output is not a number")
+        return features, attention[:-1]
+
+    def read(self, texts: list[str], metadata: Metadata) -> Readings:
+        """A text longer than the window gets the features of its highest piece."""
+        pieces = Pieces(self.tokenizer, texts, self.manifest.window)
+        features, attention = self.read_pieces(pieces, metadata)
+        # Across pieces, words count as much as their piece scored.
+        shares = calibrated(features[:, 0], self.manifest.calibration).astype(np.float32)
+        weighted = attention * np.repeat(shares, pieces.lengths - 2)
+        return Readings(pieces.highest(features), top_words(pieces.tokens, weighted))
+
+    def scores(self, features: Floats, documents: Sequence[int] = ()) -> list[float]:
+        """Each run of rows between two of the bounds in `documents` is read together."""
+        logits = features[:, 0].copy()
+        if self.context:
+            for first, last in pairwise(documents):
+                if first < last:
+                    logits[first:last] = self.context.run(features=features[first:last])[0]
+        return calibrated(logits, self.manifest.calibration).round(4).tolist()

@@ -1,0 +1,137 @@
+"""ONNX Runtime sessions. None serves before it has reproduced the bundle's reference outputs."""
+
+import contextlib
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from model_store import encoders
+from model_store.bundle import Bundle
+from model_store.manifest import ENCODER, WEIGHTS, Target
+from scorers.errors import DeviceError, MissingExtraError
+from scorers.options import Device
+from scorers.runtime.batching import Budget
+from scorers.runtime.tokenizers.tokens import Floats, Ints
+
+try:
+    import onnxruntime as ort
+except ModuleNotFoundError as missing:
+    raise MissingExtraError("cpu", missing) from missing
+
+CPU = "CPUExecutionProvider"
+OUTPUTS = ["features", "attention"]
+SMALL_MODEL_BYTES = 8_000_000
+"""Below this, waking more threads or a GPU costs more than it saves."""
+SMALL_MODEL_BUDGET = Budget(tokens=2048, padding=128)
+"""Its calls cost more beside its tokens than a large model's do."""
+
+Feed = dict[str, Ints]
+"""`tokens`, and whatever else the graph reads beside them."""
+
+
+def is_small(bundle: Bundle) -> bool:
+    stored = (bundle.folder / WEIGHTS).stat().st_size
+    return stored < SMALL_MODEL_BYTES and not bundle.manifest.encoder
+
+
+def _options(threads: int) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.log_severity_level = 3
+    return options
+
+
+class ContextSession:
+    """From what the model made of a document's sentences to its scores. Too small for a GPU."""
+
+    def __init__(self, path: Path) -> None:
+        self._session = ort.InferenceSession(path, _options(1), providers=[CPU])
+
+    def run(self, **inputs: Floats) -> list[Floats]:
+        return self._session.run(None, inputs)
+
+
+class Session:
+    """Runs each batch in its own shape."""
+
+    budget = Budget(tokens=1024, padding=32)
+    slots = 1
+    """How many threads should call it at once."""
+
+    def __init__(
+        self, bundle: Bundle, target: Target, device: str = Device.CPU, threads: int | None = None
+    ) -> None:
+        self.device = device
+        self._manifest = bundle.manifest
+        self._graph = bundle.manifest.graphs[target]
+        small = is_small(bundle)
+        if small and self.slots == 1:
+            self.budget = SMALL_MODEL_BUDGET
+        options = _options(1 if small else threads or usable_cores())
+        if bundle.manifest.encoder:
+            encoder_weights = encoders.read(bundle.manifest.encoder, bundle.encoder_folder)
+            files = [(bundle.folder / WEIGHTS).read_bytes(), encoder_weights]
+            options.add_external_initializers_from_files_in_memory(
+                [WEIGHTS, ENCODER], files, list(map(len, files))
+            )
+        providers = self._providers()
+        self._session = ort.InferenceSession(
+            bundle.folder / self._graph.file,
+            options,
+            list(providers.items()),
+            enable_fallback=False,
+        )
+        if not providers.keys() <= set(self._session.get_providers()):
+            raise DeviceError("ONNX Runtime could not load its libraries or found no GPU")
+        self._inputs = {argument.name: argument.shape for argument in self._session.get_inputs()}
+        self.metadata_fields = [name for name in self._inputs if name != "tokens"]
+        self.features: int = self._session.get_outputs()[0].shape[1]
+
+    def _providers(self) -> dict[str, dict[str, object]]:
+        return {CPU: {}}
+
+    def run(self, feed: Feed) -> tuple[Floats, Floats]:
+        """The features of each row, and the attention on each token."""
+        features, attention = self._session.run(OUTPUTS, feed)
+        return features, attention
+
+    def _shapes(self) -> list[tuple[int, int]]:
+        return [(len(self._manifest.references), self._manifest.window)]
+
+    def check(self) -> None:
+        """Run the references in every shape, which also warms the session."""
+        for rows, width in self._shapes():
+            fitting = [each for each in self._manifest.references if len(each.tokens) <= width]
+            if not fitting:
+                raise DeviceError(f"the bundle has no reference input of {width} tokens or fewer")
+            chosen = [fitting[row % len(fitting)] for row in range(rows)]
+            tokens = np.zeros((rows, width), np.int64)
+            attention = np.zeros((rows, width))
+            for row, reference in enumerate(chosen):
+                tokens[row, : len(reference.tokens)] = reference.tokens
+                attention[row, : len(reference.tokens)] = reference.attention
+            metadata = {
+                n: np.array([each.metadata[n] for each in chosen]) for n in self.metadata_fields
+            }
+            expected = np.column_stack([[each.features for each in chosen], attention])
+            error = np.abs(
+                np.column_stack(self.run(metadata | {"tokens": tokens})) - expected
+            ).max()
+            if not error <= self._graph.tolerance:
+                raise DeviceError(
+                    f"{self.device} computes the {self._manifest.kind} model wrongly: an output "
+                    f"is {error:.3g} from its reference, and {self._graph.tolerance} is allowed"
+                )
+
+
+def usable_cores() -> int:
+    """ONNX Runtime would count the host's cores, whatever the container may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores or 1, math.ceil(int(quota) / int(period)))
+    return cores or 1

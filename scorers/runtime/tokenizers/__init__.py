@@ -1,0 +1,1 @@
+"""Turn text into token ids, and keep each token's word."""

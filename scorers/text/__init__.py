@@ -1,0 +1,1 @@
+"""Spans, sentences and language checks."""

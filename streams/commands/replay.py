@@ -1,0 +1,128 @@
+"""`feedscore replay`."""
+
+import gc
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Exit, Option, Typer
+
+from scorers import Kind
+from scorers.events.files import DataSource
+from streams.commands.options import (
+    FIELDS,
+    MODEL,
+    SCORING,
+    TOPICS,
+    AsJson,
+    Model,
+    Since,
+    Until,
+    label_source,
+    with_settings,
+)
+from streams.commands.output import write_json, write_sections
+from streams.errors import SettingsError
+from streams.settings import Settings
+
+app = Typer()
+
+GATE_FAILED = 3
+MARKS = "marks"
+
+
+@app.command(epilog="Example: feedscore replay posts --since 7d --against mine --report a.html")
+@with_settings(*TOPICS, *SCORING, *FIELDS, "max_message_bytes")
+def replay(
+    settings: Settings,
+    kind: Kind,
+    model: Model = "default",
+    against: Annotated[str | None, Option(help=f"A second model. {MODEL}")] = None,
+    file: Annotated[Path | None, Option(help="Read this, or - for standard input.")] = None,
+    since: Since = None,
+    until: Until = None,
+    offsets: Annotated[
+        str | None, Option(help="FROM-TO, or PARTITION:FROM-TO with commas. TO is left out.")
+    ] = None,
+    labels: Annotated[
+        str | None, Option(help="By id, from a file or topic:NAME; or `marks`, the authors' own.")
+    ] = None,
+    gate: Annotated[
+        Literal["not-worse", "better"] | None,
+        Option(help=f"Exit with {GATE_FAILED} unless the second model is shown to be so."),
+    ] = None,
+    margin: Annotated[float, Option(min=0, help="How much worse still passes not-worse.")] = 0.01,
+    top: Annotated[int, Option(min=1, help="The k of top-k overlap.")] = 100,
+    report: Annotated[Path | None, Option(dir_okay=False, help="Write an HTML report.")] = None,
+    output: Annotated[Path | None, Option(dir_okay=False, help="Write each result here.")] = None,
+    output_topic: Annotated[
+        str | None, Option(help="Publish the last model's events to this topic.")
+    ] = None,
+    backfill: Annotated[
+        bool, Option("--backfill", help="Publish them to the live scored topic, and so to Redis.")
+    ] = False,
+    json: AsJson = False,
+) -> None:
+    """Score a range of a topic, or a file, with one model or two, and compare them."""
+    refusals = {
+        "--since, --until and --offsets choose from a topic, not a file": file
+        and (since or until or offsets),
+        "--gate needs --against and --labels": gate and not (against and labels),
+        "--labels marks is for reviews": labels == MARKS and kind != Kind.REVIEWS,
+        "--backfill reads the topic to its end, or it could bring back what was deleted later: "
+        "give it no --file, --until, --offsets or --output-topic": backfill
+        and (file or until or offsets or output_topic),
+        f"{output_topic} is a live topic: choose another, or use --backfill": output_topic
+        in [*settings.model_copy(update={"kinds": ",".join(Kind)}).topics],
+    }
+    for message in (message for message, refused in refusals.items() if refused):
+        raise SettingsError(message)
+    for path in filter(None, [output, report]):
+        if path.resolve() in [Path(each).resolve() for each in (file, labels) if each]:
+            raise SettingsError(f"{path} is an input: writing to it would destroy it")
+        if not path.parent.is_dir():
+            raise SettingsError(f"cannot write {path}: there is no such folder")
+
+    from scorers.evaluation.report import write_page
+    from streams.kafka.range_reader import TopicRange
+    from streams.replay import quality, rescoring, sinks
+    from streams.replay.report import Questions
+    from streams.replay.report import report as make_report
+
+    frozen = (
+        None if file else TopicRange.freeze(settings, settings.topic(kind), since, until, offsets)
+    )
+    cache = rescoring.BatchCache() if labels == MARKS else None
+    scorers = [settings.scorer(kind, name, cache) for name in filter(None, [model, against])]
+    known = None
+    if labels and labels != MARKS:
+        known = quality.read_labels(kind, label_source(settings, labels), settings.fields(kind))
+    if frozen:
+        batches = rescoring.topic_batches(frozen, scorers[0].batch_bytes)
+        ranges = [
+            {"topic": topic, "partition": partition, "start": span.start, "end": span.stop}
+            for (topic, partition), span in frozen.offsets.items()
+        ]
+    else:
+        source = DataSource.of_file(None if file == Path("-") else file, scorers[0].parser.prose)
+        batches = rescoring.file_batches(source, scorers[0].parser.columns, scorers[0].batch_bytes)
+        ranges = [{"file": source.name}]
+
+    job = rescoring.Rescoring(kind, scorers, cache)
+    gc.freeze()
+    with ExitStack() as stack:
+        topic = settings.scored_topic(kind) if backfill else output_topic
+        opened = [output and sinks.to_file(output), topic and sinks.to_topic(settings, topic)]
+        job.run(batches, [stack.enter_context(sink) for sink in opened if sink])
+
+    used = {"since": since, "until": until, "labels": labels and Path(labels).name}
+    used |= {"fields": settings.fields(kind)}  # type: ignore[dict-item]
+    if scorers[0].hides:
+        used |= settings.model_dump(include={"mask_style", "hide_out_of_scope"})
+    questions = Questions(known, labels == MARKS, top, gate, margin)
+    found = make_report(job, questions, ranges, frozen.notes if frozen else [], used)
+    if report:
+        write_page(report, found.heading, found.sections)
+    write_json(found.as_json()) if json else write_sections(found.sections)
+    if not found.passed:
+        raise Exit(GATE_FAILED)

@@ -1,0 +1,113 @@
+"""Produce whole record batches, and return only when the broker has confirmed them."""
+
+import asyncio
+import math
+import time
+import zlib
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from itertools import count, repeat, takewhile
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaError
+from aiokafka.producer.message_accumulator import BatchBuilder
+
+from streams.errors import ServiceError
+from streams.kafka import topics
+from streams.kafka.connection import client_options
+from streams.settings import Settings
+
+Headers = list[tuple[str, bytes]]
+Batches = dict[TopicPartition, list[BatchBuilder]]
+
+PLAIN, GZIP = 0, 1
+FRAMING_BYTES = 1024
+"""Room for what Kafka adds around one record."""
+HEADER_BYTES = 8
+METADATA_AGE_MS = 10_000
+"""Partitions that are added are noticed within this."""
+
+
+@dataclass
+class Messages:
+    """For one partition, in columns, so that packing them runs no Python for each."""
+
+    keys: list[bytes | None] = field(default_factory=list)
+    values: list[bytes | None] = field(default_factory=list)
+    headers: list[Headers] = field(default_factory=list)
+
+    def add(self, key: bytes | None, value: bytes | None, headers: Headers) -> None:
+        self.keys.append(key)
+        self.values.append(value)
+        self.headers.append(headers)
+
+
+class Producer:
+    def __init__(self, client: AIOKafkaProducer, max_bytes: int) -> None:
+        self._client = client
+        self.max_bytes = max_bytes - FRAMING_BYTES
+
+    def fits(self, key: bytes | None, value: bytes | None, headers: Headers) -> bool:
+        parts = [key, value, *(part for name, item in headers for part in (name.encode(), item))]
+        whole = b"".join(filter(None, parts)) + bytes(HEADER_BYTES * len(headers))
+        return len(whole) <= self.max_bytes or len(zlib.compress(whole)) <= 0.95 * self.max_bytes
+
+    def pack(self, messages: Mapping[TopicPartition, Messages]) -> Batches:
+        return {where: self._pack(some) for where, some in messages.items() if some.keys}
+
+    def _pack(self, messages: Messages) -> list[BatchBuilder]:
+        """Batches in order. Only a record too large to go plain pays for compression."""
+        batches, packed, now = [], 0, int(time.time() * 1000)
+        while packed < len(messages.keys):
+            rest = messages.keys[packed:], messages.values[packed:], messages.headers[packed:]
+            for codec in PLAIN, GZIP:
+                batch = BatchBuilder(self.max_bytes, codec)
+                appended = map(batch._builder.append, count(), repeat(now), *rest)
+                batch._relative_offset = len(list(takewhile(bool, appended)))
+                if batch.size() <= self.max_bytes:
+                    break
+            batches.append(batch)
+            packed += batch.record_count()
+        return batches
+
+    async def partitions(self, topic: str) -> int:
+        return len(await self._client.partitions_for(topic))
+
+    async def publish(self, batches: Batches) -> dict[TopicPartition, range]:
+        """Waits out any outage. Returns the offsets that each partition's records lie in."""
+
+        async def in_order(where: TopicPartition) -> range:
+            starts = []
+            for batch in batches[where]:
+                sending = await self._client.send_batch(
+                    batch, where.topic, partition=where.partition
+                )
+                starts.append((await sending).offset)
+            return range(starts[0], starts[-1] + batch.record_count())
+
+        try:
+            if len(batches) == 1:
+                return {where: await in_order(where) for where in batches}
+            return dict(zip(batches, await asyncio.gather(*map(in_order, batches)), strict=True))
+        except KafkaError as error:
+            raise ServiceError(f"Kafka refused an output: {error!r}") from error
+
+
+@asynccontextmanager
+async def open_producer(settings: Settings, names: Collection[str]) -> AsyncIterator[Producer]:
+    await topics.require(settings, names)
+    limit = await topics.message_limit(settings, names)
+    client = AIOKafkaProducer(
+        **client_options(settings), enable_idempotence=True, metadata_max_age_ms=METADATA_AGE_MS
+    )
+    # It would give up on a partition that has had no leader for 40 s.
+    client._message_accumulator._batch_ttl = math.inf
+    await client.start()
+    try:
+        yield Producer(client, limit)
+    except BaseException:
+        # Stopping waits for every send, for ever if the broker is gone.
+        client._closed = True
+        raise
+    await client.stop()

@@ -1,0 +1,1 @@
+"""The worker consumes, scores, publishes and stores."""

@@ -1,0 +1,64 @@
+"""What the worker is doing, for the probes and the dashboard."""
+
+import time
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from scorers import Kind
+from streams.settings import Settings
+
+if TYPE_CHECKING:
+    from streams.kafka.consumer import ChunkConsumer
+    from streams.worker.pipeline import Pipeline
+
+TIMEOUT_SECONDS = 5
+"""To wait longer for Kafka, or to refill Redis for longer, is to be not ready."""
+
+
+class State(StrEnum):
+    WARMING = "warming"
+    JOINING = "joining"
+    IDLE = "idle"
+    SCORING = "scoring"
+    REDIS_UNAVAILABLE = "redis_unavailable"
+    REFILLING_REDIS = "refilling_redis"
+    WAITING_FOR_KAFKA = "waiting_for_kafka"
+    WAITING_FOR_ENCODER = "waiting_for_encoder"
+    WEDGED = "wedged"
+
+
+READY = {State.IDLE, State.SCORING, State.WAITING_FOR_ENCODER}
+"""A missing encoder must not take the other kinds out of service."""
+
+
+@dataclass
+class Health:
+    settings: Settings
+    pipelines: "dict[Kind, Pipeline]" = field(default_factory=dict)
+    """Filled as each model becomes warm."""
+    consumer: "ChunkConsumer | None" = None
+    """Set once the worker has joined its group."""
+
+    def state(self, kind: Kind) -> State:
+        if not (pipeline := self.pipelines.get(kind)):
+            return State.WARMING
+        now, scoring_since = time.monotonic(), pipeline.batcher.scoring_since
+        moved = scoring_since and max(scoring_since, pipeline.batcher.scorer.model.progressed_at)
+        if moved and now - moved > self.settings.wedged_seconds:
+            return State.WEDGED
+        if not self.consumer:
+            return State.JOINING
+        stage, since = pipeline.stage or (None, now)
+        if stage == "open":
+            return State.WAITING_FOR_ENCODER
+        if stage == "publish" and now - since > TIMEOUT_SECONDS:
+            return State.WAITING_FOR_KAFKA
+        if not pipeline.writer.available:
+            return State.REDIS_UNAVAILABLE
+        if now - (pipeline.refiller.behind_since or now) > TIMEOUT_SECONDS:
+            return State.REFILLING_REDIS
+        return State.SCORING if stage or scoring_since else State.IDLE
+
+    def lag(self, kind: Kind) -> int:
+        return self.consumer.lag(self.settings.topic(kind)) if self.consumer else 0

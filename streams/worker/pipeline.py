@@ -1,0 +1,145 @@
+"""One kind's way from Kafka to Kafka."""
+
+import asyncio
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from aiokafka import TopicPartition
+from numpy.typing import NDArray
+
+from model_store.errors import FeedscoreError
+from scorers import Kind
+from scorers.events.inputs import Outcome
+from scorers.scorer import Scorer
+from streams import metrics
+from streams.kafka.consumer import Chunk, ChunkConsumer
+from streams.kafka.output_records import OutputRecords, Route
+from streams.kafka.producer import Batches, Producer
+from streams.redis_view.refill import Refiller
+from streams.redis_view.write_behind import WriteBehind
+from streams.redis_view.writer import RedisWriter, Writes
+from streams.settings import Settings
+from streams.worker.batcher import Batcher
+from streams.worker.shadow import Sample, Shadow
+
+log = logging.getLogger("feedscore")
+
+RECENT_IDS = 12
+RETRY_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class ScoredBatch:
+    """A batch in a few large objects, so that the event loop does nothing for each record."""
+
+    batches: Batches
+    writes: dict[TopicPartition, Writes]
+    scores: NDArray[np.float64]
+    timestamps: NDArray[np.float64]
+    last_ids: list[str]
+    deletions: int
+    rejections: Counter[str]
+    samples: list[Sample]
+
+
+class Pipeline:
+    def __init__(
+        self, kind: Kind, scorer: Scorer[Any], writer: RedisWriter, settings: Settings
+    ) -> None:
+        self.kind, self.topic = kind, settings.topic(kind)
+        self.batcher, self.writer = Batcher(kind, scorer), writer
+        self.behind = WriteBehind(writer, settings.rejected_topic)
+        self.refiller = Refiller(kind, settings, writer)
+        self.shadow = Shadow(kind, settings) if settings.shadow_model(kind) else None
+        self.stage: tuple[str, float] | None = None
+        """What the batch in flight is doing, and since when."""
+        self.delivered = 0
+        self.recent_ids: deque[str] = deque(maxlen=RECENT_IDS)
+        self._outputs = settings.scored_topic(kind), settings.rejected_topic
+
+    async def deliver(self, consumer: ChunkConsumer, producer: Producer) -> None:
+        """The promise: records are acknowledged only once the broker has confirmed their output."""
+        await self._until_open()
+        async with consumer.batch(self.topic) as chunks:
+            if not chunks:  # A rebalance took them while the model was being opened.
+                return
+            routes = [Route(topic, await producer.partitions(topic)) for topic in self._outputs]
+            values = [value for chunk in chunks for value in chunk.values]
+            with self._timed("score"):
+                scored_batch = await self.batcher.score_at_once(
+                    values, partial(self._pack, producer, routes, chunks)
+                )
+            with self._timed("publish"):
+                offsets = await producer.publish(scored_batch.batches)
+            with self._timed("store"):
+                await self.behind.add(scored_batch.writes, offsets)
+        self._count(scored_batch)
+        if self.shadow:
+            self.shadow.offer(scored_batch.samples)
+
+    async def _until_open(self) -> None:
+        """Without its encoder, this kind's records wait in Kafka, and the other kinds go on."""
+        while not self.batcher.scorer.model.is_open:
+            with self._timed("open"):
+                try:
+                    await self.batcher.open()
+                except FeedscoreError as error:
+                    log.error("%s wait, to be tried again: %s", self.kind, error)
+                    await asyncio.sleep(RETRY_SECONDS)
+
+    def _pack(
+        self,
+        producer: Producer,
+        routes: list[Route],
+        chunks: list[Chunk],
+        outcomes: list[Outcome],
+    ) -> ScoredBatch:
+        output_records, samples, done = OutputRecords(producer, *routes), [], 0
+        for chunk in chunks:
+            its_outcomes = outcomes[done : (done := done + len(chunk.records))]
+            output_records.add(chunk.tp, chunk.records, its_outcomes)
+            if self.shadow:
+                samples += self.shadow.sample(chunk, its_outcomes, self.batcher.scorer.score_field)
+        score_of = itemgetter(self.batcher.scorer.score_field)
+        timestamps = [each.timestamps for each in output_records.outputs.values()]
+        return ScoredBatch(
+            batches=producer.pack(output_records.outputs),
+            writes={
+                where: self.writer.prepare(some) for where, some in output_records.outputs.items()
+            },
+            scores=np.fromiter(
+                map(score_of, output_records.scored), np.float64, len(output_records.scored)
+            ),
+            timestamps=np.concatenate([np.array(some, np.float64) for some in timestamps]),
+            last_ids=[str(event["id"]) for event in output_records.scored[-RECENT_IDS:]],
+            deletions=output_records.deletions,
+            rejections=output_records.rejections,
+            samples=samples,
+        )
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        self.stage = stage, (started := time.monotonic())
+        yield
+        metrics.STAGE.labels(self.kind, stage).observe(time.monotonic() - started)
+        self.stage = None
+
+    def _count(self, scored_batch: ScoredBatch) -> None:
+        self.delivered += len(scored_batch.timestamps)
+        self.recent_ids += scored_batch.last_ids
+        metrics.EVENTS.labels(self.kind, "scored").inc(len(scored_batch.scores))
+        metrics.EVENTS.labels(self.kind, "deleted").inc(scored_batch.deletions)
+        metrics.EVENTS.labels(self.kind, "rejected").inc(scored_batch.rejections.total())
+        for reason, count in scored_batch.rejections.items():
+            metrics.REJECTIONS.labels(self.kind, reason).inc(count)
+        metrics.SCORES.observe(self.kind, scored_batch.scores)
+        sent = scored_batch.timestamps[scored_batch.timestamps > 0] / 1000
+        metrics.AGE.observe(self.kind, (time.time() - sent).clip(0))
