@@ -23,10 +23,11 @@ from load_tests.launch import ROOT
 from load_tests.peers.environments import peer
 from scorers import Device
 from scorers.books.opening import opening
-from scorers.runtime.model import Model
+from scorers.runtime.model import Model, Readings
 from scorers.runtime.session import usable_cores
 from scorers.text.sentences import split_sentences
 
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 Encode = Callable[[list[str], int], float]
 PEER_BATCHES = 8, 32, 128
 """For books, it gets whichever of these is fastest."""
@@ -57,10 +58,14 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def read(model: Model, sentences: list[str]) -> Readings:
+    return model.read(model.tokenize(sentences), {})
+
+
 def parity(model: Model, sentences: list[str]) -> dict[str, float]:
     cpu = scorers.load("reviews", device="cpu").model
-    ours, theirs = (np.array(m.scores(m.read(sentences, {}).features)) for m in (model, cpu))
-    alone = np.array([model.scores(model.read([each], {}).features)[0] for each in sentences])
+    ours, theirs = (np.array(m.scores(read(m, sentences).features)) for m in (model, cpu))
+    alone = np.array([model.scores(read(model, [each]).features)[0] for each in sentences])
     return {
         "mean distance from the CPU": round(float(np.abs(ours - theirs).mean()), 5),
         "largest distance from the CPU": round(float(np.abs(ours - theirs).max()), 5),
@@ -74,7 +79,7 @@ def by_batch_size(model: Model, encode: Encode, sentences: list[str], sizes: lis
     for size in sizes:
         batches = [sentences[at : at + size] for at in range(0, len(sentences) - size, size)]
         pairs = [
-            (timed(partial(model.read, batch, {})), encode(batch, size if model.on_gpu else 32))
+            (timed(partial(read, model, batch)), encode(batch, size if model.on_gpu else 32))
             for batch in batches[: max(200 // size, 4) + 1]
         ]
         ours, theirs = np.array(pairs[1:]).T
@@ -115,7 +120,7 @@ def main(
     texts = [review["text"] for review in corpus.reviews(data, 5000)]
     sentences = [text[start:end] for text in texts for start, end in split_sentences(text)]
     sizes = [1, 8, 64, 512, *([2048] if model.on_gpu else [])]
-    with eager_torch(model.manifest.base_model, model.session.device, threads) as encode:
+    with eager_torch(ENCODER, model.session.device, threads) as encode:
         found = {
             "parity": {"reviews": parity(model, sentences[:1000])},
             "sentences by batch size": by_batch_size(model, encode, sentences, sizes),

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate, chain
 
 import orjson
 import redis
@@ -14,7 +15,8 @@ from aiokafka import TopicPartition
 from load_tests import corpus
 from scorers import Kind
 from scorers.events.json_lines import dump_each
-from scorers.runtime.batching import Pieces, cut_by_size, plan_batches
+from scorers.runtime.batching import Windows, plan_batches
+from scorers.sizes import cut_by_size
 from scorers.text.sentences import split_sentences
 from streams.kafka.output_records import Outputs
 from streams.redis_view.writer import RedisWriter
@@ -42,22 +44,25 @@ def measure(
     gc.freeze()
     with store, asyncio.Runner() as runner:
         for part in cut_by_size(map(len, values), scorer.batch_bytes):
-            texts, columns = _inputs(kind, events[part])
+            texts, columns, documents = _inputs(kind, events[part])
             metadata = model.metadata.encode(columns)
             with timed("tokenise", "floor"):
                 model.tokenizer._ids(" ".join(texts))
             with timed("tokenise", "ours"):
-                pieces = Pieces(model.tokenizer, texts, model.manifest.window)
+                pieces = model.tokenize(texts)
+                windows = documents and Windows(pieces, documents, model.manifest.window)
             feeds = [
-                {name: side[pieces.text[batch]] for name, side in metadata.items()}
+                windows.feed(batch)[0]
+                if windows
+                else {name: values[pieces.text[batch]] for name, values in metadata.items()}
                 | {"tokens": pieces.rows(batch)[0]}
-                for batch in plan_batches(pieces.lengths, model.session.budget)
+                for batch in plan_batches((windows or pieces).lengths, model.session.budget)
             ]
             with timed("model", "floor"):
                 for feed in feeds:
                     model.session.run(feed)
             with timed("model", "ours"):
-                model.read_pieces(pieces, metadata)
+                model.read_windows(windows) if windows else model.read_pieces(pieces, metadata)
 
             with timed("scorer"):
                 scored = scorer.score_json(values[part])
@@ -83,7 +88,9 @@ def measure(
     }
 
 
-def _inputs(kind: Kind, events: list[corpus.Event]) -> tuple[list[str], dict[str, list[str]]]:
+def _inputs(kind: Kind, events: list[corpus.Event]) -> tuple[list[str], dict, list[int]]:
+    """Return the texts, the columns beside them, and the bounds of each review's sentences."""
     if kind == Kind.POSTS:
-        return [post["title"] for post in events], {"community": [p["community"] for p in events]}
-    return [r["text"][start:end] for r in events for start, end in split_sentences(r["text"])], {}
+        return [p["title"] for p in events], {"community": [p["community"] for p in events]}, []
+    split = [[r["text"][start:end] for start, end in split_sentences(r["text"])] for r in events]
+    return list(chain(*split)), {}, [0, *accumulate(map(len, split))]

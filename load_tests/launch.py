@@ -37,7 +37,8 @@ def launch(services: Services, command: Sequence[str], name: str, **settings: ob
 
 def start_afresh(services: Services, client: Client, group: str) -> None:
     """So that a worker in this group meets nothing from before."""
-    client.skip_to_end(group, *Kind)
+    topics = client.admin.list_topics().topics.keys() & {*Kind, "reviews.corrections"}
+    client.skip_to_end(group, *map(str, topics))
     empty_redis(services, client)
 
 

@@ -38,10 +38,34 @@ AWKWARD: dict[str, Callable[[int], str]] = {
     "only punctuation": _drawn(",;:-()'\"*_"),
     "only spaces and a word": lambda size: " " * size + "a",
     "combining marks": lambda size: "a" + "\u0301" * size,
+    "exclamation marks": _repeating("!"),
+    "hard-wrapped lines": _repeating("a b\n"),
+    "nested tags": lambda size: "<b>" * (size // 7) + "He dies." + "</b>" * (size // 7),
+    "emphasis": _repeating("*a* "),
     "entities": _repeating("&amp;"),
     **{
         f"unclosed {mark}": _repeating(f"{mark}a ")
-        for mark in [">!", "[spoiler]", "<spoiler>", "(view spoiler)[", '[a](#s "', "["]
+        for mark in [
+            ">!",
+            "[spoiler]",
+            "<spoiler>",
+            "(view spoiler)[",
+            '[a](#s "',
+            "[",
+            *[
+                "“",
+                "(",
+                "~!",
+                "<a ",
+                '<a "="',
+                "<!--",
+                "[spoiler=",
+                "[a](/s ",
+                "**",
+                "`",
+                "::: spoiler ",
+            ],
+        ]
     },
     "closed || marks": _repeating("||a|| and b "),
 }

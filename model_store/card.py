@@ -23,13 +23,14 @@ def model_card(manifest: Manifest) -> str:
         "distilled from": ", ".join(manifest.teachers),
         "window": f"{manifest.window} tokens",
         "threshold": manifest.threshold,
-        "reads sentences together": manifest.context and "yes",
+        "reads sentences together": (manifest.context or manifest.sentence_tokens) and "yes",
         **{f"known {field}": _some(names) for field, names in manifest.known.items()},
     }
     parts = [
         f"# {manifest.kind} model {manifest.reference}",
         PURPOSES.get(manifest.kind),
         _table(["", ""], [fact for fact in facts.items() if fact[1]]),
+        manifest.history and f"## How the weights were made\n\n{manifest.history.strip()}",
         "## Data",
         _table(
             ["source", "use", "rows", "credit", "terms"],
@@ -41,7 +42,7 @@ def model_card(manifest: Manifest) -> str:
         header = ["measure", "on", "value (95% interval)", "count"]
         parts += f"## Figures: {_escaped(title)}", _table(header, rows)
     if manifest.command:
-        parts += "## Trained by", "    " + " ".join(manifest.command.splitlines())
+        parts += "## Made by", "    " + " ".join(manifest.command.splitlines())
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

@@ -11,6 +11,8 @@ FORMAT_VERSION = 2
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "weights.bin"
 ENCODER = "model.safetensors"
+PARAMETERS = "parameters.json"
+"""Says where each torch parameter lies in the graphs, so that training can continue."""
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
@@ -87,12 +89,18 @@ class Manifest(Frozen):
     teachers: list[str] = []
     command: str = ""
     """What trained it."""
+    history: str = ""
+    """How the weights that it started from were made, in Markdown."""
     window: int
     """Most tokens in one model input, with the opening and the closing one."""
+    sentence_tokens: int | None = None
+    """If set, an input packs several sentences, each cut into pieces of at most this length."""
     wordpiece: bool = True
     known: dict[str, list[str]] = {}
     """Case-folded, by event field. The model knows the first as 1; 0 stands for all others."""
     calibration: Calibration = Calibration()
+    outcome_calibration: Calibration | None = None
+    """For the second logit of a model that has learnt which spoilers are outcomes."""
     threshold: float | None = None
     metrics: dict[str, list[Figure]] = {}
     data: list[Dataset] = []
@@ -105,7 +113,7 @@ class Manifest(Frozen):
     @property
     def files(self) -> set[str]:
         graphs = [self.context, *(graph.file for graph in self.graphs.values())]
-        return {TOKENIZER, WEIGHTS, *filter(None, graphs)}
+        return {TOKENIZER, WEIGHTS, *filter(None, graphs), *self.sha256.keys() & {PARAMETERS}}
 
     @cached_property
     def version(self) -> str:
@@ -118,6 +126,8 @@ class Manifest(Frozen):
             self.calibration.intercept,
             self.threshold,
             *([self.encoder.sha256] if self.encoder else []),
+            *([self.sentence_tokens] if self.sentence_tokens else []),
+            *(self.outcome_calibration.model_dump().values() if self.outcome_calibration else []),
         )
         return hashlib.sha256(repr(deciding).encode()).hexdigest()[:12]
 

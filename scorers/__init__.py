@@ -15,6 +15,7 @@ from model_store.errors import FeedscoreError
 from scorers.options import Device, Kind, MaskStyle
 
 if TYPE_CHECKING:
+    from scorers.events.corrections import Corrections
     from scorers.runtime.cache import Cache
     from scorers.scorer import Scorer
 
@@ -34,6 +35,7 @@ def load(
     hide_out_of_scope: bool = True,
     encoder: str | Path | None = None,
     cache: "Cache | None" = None,
+    corrections: "Mapping[str, Corrections] | None" = None,
     lazily: bool = False,
 ) -> "Scorer[Any]":
     """Verify, load and warm a model: `name`, `name@version` or a bundle's folder.
@@ -57,4 +59,6 @@ def load(
     options = ScorerOptions(
         fields or {}, cache, threshold, MaskStyle(mask_style), hide_out_of_scope
     )
+    if corrections is not None:
+        options = replace(options, corrections=corrections)
     return KINDS[Kind(kind)].scorer(loaded, options)

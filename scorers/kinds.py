@@ -58,7 +58,7 @@ KINDS = {
         dataset_path="scorers.posts.dataset",
         metrics_path="scorers.posts.metrics",
         explain_path="scorers.evaluation.explain:explain",
-        trainer_path="scorers.training.train:train",
+        trainer_path="scorers.training.posts:train",
     ),
     Kind.REVIEWS: KindSpec(
         event=inputs.Review,
@@ -67,7 +67,7 @@ KINDS = {
         dataset_path="scorers.reviews.dataset",
         metrics_path="scorers.reviews.metrics",
         explain_path="scorers.evaluation.explain:explain",
-        trainer_path="scorers.training.train:train",
+        trainer_path="scorers.training.reviews:train",
     ),
     Kind.BOOKS: KindSpec(
         event=inputs.Book,

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
-Markup = Literal["reddit", "discord", "goodreads", "bbcode", "html", "none"]
+Markup = Literal["reddit", "discord", "goodreads", "bbcode", "html", "anilist", "lemmy", "none"]
 
 
 class Kind(StrEnum):

@@ -2,24 +2,27 @@
 
 import json
 import logging
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import chain, islice
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, cast
 
 import orjson
 
 from scorers.errors import UnscorableError
+from scorers.events.corrections import Corrections
 from scorers.events.inputs import Deletion, Event, Outcome, Rejection, Scored, as_result
 from scorers.events.json_lines import dump_each
 from scorers.events.parsing import E, Parser
 from scorers.options import MaskStyle
-from scorers.runtime.batching import cut_by_size
 from scorers.runtime.cache import Cache
 from scorers.runtime.model import Model
+from scorers.sizes import cut_by_size
 
 log = logging.getLogger("feedscore")
 
@@ -36,6 +39,8 @@ class ScorerOptions:
     """Replaces the bundle's masking threshold."""
     mask_style: MaskStyle = MaskStyle.PLACEHOLDER
     hide_out_of_scope: bool = True
+    corrections: Mapping[str, Corrections] = field(default_factory=dict)
+    """By review id. The owner may add to it while the scorer runs."""
 
 
 class Scorer(ABC, Generic[E]):
@@ -45,6 +50,8 @@ class Scorer(ABC, Generic[E]):
     """Of a scored event: what reports slice by."""
     cpu_batch_bytes: ClassVar[int]
     """So much JSON spreads the costs of a batch, and is still soon done."""
+    large_bytes: ClassVar[float] = math.inf
+    """A larger event takes so long that a worker scores it aside, and lets the others pass."""
     hides: ClassVar[bool] = False
     """Whether its threshold masks text."""
 
@@ -79,23 +86,30 @@ class Scorer(ABC, Generic[E]):
         return results
 
     def score_json(self, values: Sequence[bytes]) -> list[Outcome]:
-        """One outcome for each JSON document. It raises only if the device has failed."""
-        slots = min(self.model.session.slots, len(values))
-        if slots < 2:
-            return self._score_json(values)
-        # While one lane waits for the GPU, the other parses, tokenises, copies and masks.
-        parts = cut_by_size(map(len, values), sum(map(len, values)) // (2 * slots) + 1)
-        with ThreadPoolExecutor(slots) as pool:
-            return list(chain(*pool.map(self._score_json, [values[part] for part in parts])))
+        return self.score_events(self.parser.parse_all(values))
 
-    def _score_json(self, values: Sequence[bytes]) -> list[Outcome]:
-        if valid := self.parser.parse_all(values):
-            return self._score_or_bisect(valid)
-        parsed = list(map(self.parser.parse, values))
-        events = [event for event in parsed if isinstance(event, dict)]
-        outcomes = self._score_or_bisect(events) if events else []  # type: ignore[arg-type]
-        scored = iter(outcomes)
-        return [each if isinstance(each, Deletion | Rejection) else next(scored) for each in parsed]
+    def score_events(self, decoded: Sequence[E | Deletion | Rejection]) -> list[Outcome]:
+        """Score the upserts, and pass the rest through. Raises only if the device has failed."""
+        if set(map(type, decoded)) == {dict}:
+            return self._score_in_slots(cast(list[E], decoded))
+        events = [each for each in decoded if not isinstance(each, Deletion | Rejection)]
+        scored = iter(self._score_in_slots(events) if events else [])
+        return [
+            each if isinstance(each, Deletion | Rejection) else next(scored) for each in decoded
+        ]
+
+    def _score_in_slots(self, events: list[E]) -> list[Outcome]:
+        slots = min(self.model.session.slots, len(events))
+        if slots < 2:
+            return self._score_or_bisect(events)
+        # While one slot waits for the GPU, the other tokenises, copies and masks.
+        size = -(-len(events) // (2 * slots))
+        with ThreadPoolExecutor(slots) as pool:
+            parts = [
+                pool.submit(copy_context().run, self._score_or_bisect, events[at : at + size])
+                for at in range(0, len(events), size)
+            ]
+            return list(chain.from_iterable(part.result() for part in parts))
 
     @abstractmethod
     def _score(self, events: list[E], stamp: Scored) -> list[Outcome]:

@@ -9,3 +9,11 @@ class ServiceError(FeedscoreError):
 
 class SettingsError(FeedscoreError):
     """A flag or a FEEDSCORE_* variable has a wrong value."""
+
+
+class CorrectionError(FeedscoreError):
+    """A correction cannot be applied to the review as it is now."""
+
+    def __init__(self, status: int, cause: str) -> None:
+        super().__init__(cause)
+        self.status = status

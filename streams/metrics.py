@@ -40,6 +40,8 @@ SECONDS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 
 
 EVENTS = Counter("feedscore_events", "Kafka records delivered", ["kind", "outcome"])
 REJECTIONS = Counter("feedscore_rejections", "Kafka records rejected", ["kind", "cause"])
+SKIPPED = Counter("feedscore_skipped_records", "Offsets that retention removed unread", ["topic"])
+CORRECTIONS = Counter("feedscore_corrections", "Corrections by moderators", ["action"])
 CACHE = Counter("feedscore_cache_lookups", "Texts looked up in the cache", ["kind", "result"])
 REQUESTS = Counter("feedscore_http_requests", "HTTP requests", ["route", "status"])
 LAG = Gauge("feedscore_lag", "Records not yet delivered, in this worker's partitions", ["kind"])

@@ -13,6 +13,9 @@ from scorers.events.parsing import cause_of
 from streams.errors import SettingsError
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from scorers.events.corrections import Corrections
     from scorers.runtime.cache import Cache
     from scorers.scorer import Scorer
 
@@ -113,6 +116,14 @@ class Settings(KindSettings):
         return f"{self.topic(kind)}.shadow"
 
     @property
+    def corrections_topic(self) -> str:
+        return f"{self.topic(Kind.REVIEWS)}.corrections"
+
+    @property
+    def decisions_topic(self) -> str:
+        return f"{self.topic(Kind.REVIEWS)}.decisions"
+
+    @property
     def served(self) -> list[Kind]:
         return [kind for kind in Kind if kind in self.kinds]
 
@@ -146,6 +157,7 @@ class Settings(KindSettings):
         kind: Kind,
         model: str | None = None,
         cache: "Cache | None" = None,
+        corrections: "Mapping[str, Corrections] | None" = None,
         lazily: bool = False,
     ) -> "Scorer[Any]":
         return scorers.load(
@@ -160,5 +172,6 @@ class Settings(KindSettings):
             hide_out_of_scope=self.hide_out_of_scope,
             encoder=self.encoder,
             cache=cache,
+            corrections=corrections,
             lazily=lazily,
         )

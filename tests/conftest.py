@@ -49,7 +49,7 @@ def encoder():
             ModelStore(BUNDLED).find("books", "default").manifest.encoder.name
         ).parent
     except BundleError as error:
-        if "cannot fetch" not in str(error):
+        if "cannot fetch" not in str(error) or os.getenv("CI"):
             raise
         pytest.skip("needs Hugging Face")
 

@@ -18,19 +18,20 @@ from streams.worker.pipeline import Pipeline
 class NoOpScorer(PostScorer):
     score_field = "created_at"
 
-    def score_json(self, values: list[bytes]) -> list[dict]:
-        return list(map(orjson.loads, values))
+    def score_events(self, decoded: list[dict]) -> list[dict]:
+        return decoded
 
 
 async def nothing(*_: object) -> None:
     pass
 
 
-def load(settings: Settings, kind: Kind) -> Pipeline:
+def load(settings: Settings, kind: Kind, _: object) -> Pipeline:
     no_redis = SimpleNamespace(cache=None, available=True, prepare=lambda _: None, close=nothing)
     pipeline = Pipeline(
         kind, NoOpScorer(settings.scorer(kind).model, ScorerOptions()), no_redis, settings
     )
+    pipeline.codec.decode = lambda records: [orjson.loads(each.value) for each in records]
     pipeline.refiller.run = lambda *_: asyncio.Event().wait()
     pipeline.behind.add = nothing
     return pipeline

@@ -8,16 +8,17 @@ from typing import Annotated
 import orjson
 import typer
 
-from load_tests.drills.faults import BROKERS, DRILLS
+from load_tests.drills.faults import BROKERS, CASES, DRILLS, PARTITIONS
 from load_tests.drills.rig import Rig
 from streams.local.services import local_services
 from streams.settings import Settings
 
 
-def run(name: str, full: bool) -> dict[str, object]:
+def run(case: str, full: bool) -> dict[str, object]:
+    name, kind = CASES[case]
     with (
         local_services(Settings().topics, nodes=BROKERS.get(name, 1)) as services,
-        Rig(services, full) as rig,
+        Rig(services, full, kind, PARTITIONS.get(name, 4)) as rig,
     ):
         started = time.monotonic()
         try:
@@ -30,14 +31,14 @@ def run(name: str, full: bool) -> dict[str, object]:
 
 
 def main(
-    drills: Annotated[list[str] | None, typer.Argument(help=", ".join(DRILLS))] = None,
+    drills: Annotated[list[str] | None, typer.Argument(help=", ".join(CASES))] = None,
     quick: Annotated[bool, typer.Option("--quick", help="As the tests run them.")] = False,
 ) -> None:
     """Print a line of JSON for each drill. All of them take about 40 minutes."""
-    if unknown := set(drills or ()) - set(DRILLS):
-        raise typer.BadParameter(f"no drill {unknown.pop()}: choose from {', '.join(DRILLS)}")
+    if unknown := set(drills or ()) - set(CASES):
+        raise typer.BadParameter(f"no drill {unknown.pop()}: choose from {', '.join(CASES)}")
     passed = True
-    for name in drills or DRILLS:
+    for name in drills or CASES:
         found = run(name, not quick)
         passed &= bool(found["passed"])
         print(orjson.dumps({"drill": name} | found).decode(), flush=True)

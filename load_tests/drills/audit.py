@@ -9,7 +9,7 @@ import orjson
 from confluent_kafka import Message
 
 import scorers
-from load_tests.parity import TOLERANCE
+from load_tests.parity import TOLERANCE, comparable, distance
 from model_store.store import BUNDLED
 
 
@@ -18,7 +18,7 @@ class Audit:
     events: int
     lost: int
     wrong: int
-    """Outputs with another score than the Python API gives, or with no input."""
+    """Outputs that differ from the Python API's, or have no input, and undue rejections."""
     out_of_order: int
     stale_in_redis: int
     rejected: int
@@ -38,8 +38,10 @@ def audit(
     scored: list[Message],
     rejected: list[Message],
     entries: Callable[[list[bytes]], list[bytes | None]],
+    kind: str,
+    doomed: set[int],
 ) -> Audit:
-    """`entries` gives what Redis holds for some ids."""
+    """`entries` gives what Redis holds for some ids. Exactly the `doomed` may be rejected."""
     sent = {number(message): message for message in inputs}
     times = Counter(map(number, scored + rejected))
     refused = set(map(number, rejected))
@@ -51,7 +53,8 @@ def audit(
     return Audit(
         events=len(sent),
         lost=len(sent.keys() - times.keys()),
-        wrong=sum(not _is_right(sent.get(number(output)), output) for output in scored),
+        wrong=sum(not _is_right(kind, sent.get(number(each)), each) for each in scored)
+        + len(refused ^ doomed),
         out_of_order=_out_of_order(scored, sent),
         stale_in_redis=stale,
         rejected=len(refused),
@@ -68,14 +71,14 @@ def _stored_place(sent: Message) -> tuple[int, int] | None:
     return None if "deleted" in orjson.loads(sent.value()) else (sent.partition(), sent.offset())
 
 
-def _is_right(sent: Message | None, output: Message) -> bool:
+def _is_right(kind: str, sent: Message | None, output: Message) -> bool:
     if sent is None or output.key() != sent.key() or _place(output.value()) != _stored_place(sent):
         return False
     if output.value() is None:
         return True
-    post, event = orjson.loads(sent.value()), orjson.loads(output.value())
-    expected = _popularity(post["community"], post["title"])
-    return event.items() >= post.items() and abs(event["popularity"] - expected) <= TOLERANCE
+    given, event = orjson.loads(sent.value()), comparable(orjson.loads(output.value()))
+    echoed = {name: given.pop(name) for name in ("id", "revision") if name in given}
+    return distance(event, _expected(kind, orjson.dumps(given)) | echoed) <= TOLERANCE
 
 
 def _out_of_order(scored: list[Message], sent: dict[int, Message]) -> int:
@@ -91,10 +94,10 @@ def _out_of_order(scored: list[Message], sent: dict[int, Message]) -> int:
 
 
 @cache
-def _popularity(community: str, title: str) -> float:
-    return _scorer().score([{"id": 0, "community": community, "title": title}])[0]["popularity"]
+def _expected(kind: str, content: bytes) -> dict:
+    return comparable(_scorer(kind).score([orjson.loads(content) | {"id": 0}])[0])
 
 
 @cache
-def _scorer():
-    return scorers.load("posts", store=BUNDLED)
+def _scorer(kind: str):
+    return scorers.load(kind, store=BUNDLED)

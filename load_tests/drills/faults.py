@@ -85,6 +85,34 @@ def former_owner_wakes(rig: Rig) -> Audit:
     return rig.finish(successor)
 
 
+def spare_takes_over(rig: Rig) -> Audit:
+    """Two workers share one partition, and the spare has nothing to fetch for a long time."""
+    workers = [rig.worker(None if rig.full else "must_poll_often") for _ in range(2)]
+    rig.send(100)
+    workers[0].wait_until(lambda: rig.lag() == 0)
+    time.sleep(310 if rig.full else 5)
+    rig.send(100)
+    workers[0].wait_until(lambda: rig.lag() == 0)
+    spare, active = sorted(workers, key=_scored_by)
+    assert active.stop() == 0
+    rig.send(100)
+    return rig.finish(spare)
+
+
+def broker_hung(rig: Rig) -> Audit:
+    """The worker is idle, so no failing batch shows it."""
+    [broker], worker = rig.services.brokers, rig.worker()
+    broker.child.process.send_signal(signal.SIGSTOP)
+    try:
+        worker.wait_until(lambda: "waiting_for_kafka" in get(worker, "/readyz"))
+        assert get(worker, "/readyz").startswith("503")
+    finally:
+        broker.child.process.send_signal(signal.SIGCONT)
+    rig.send(100)
+    worker.wait_until(lambda: "idle" in get(worker, "/readyz"))
+    return rig.finish(worker)
+
+
 def broker_away(rig: Rig) -> Audit:
     [broker], worker = rig.services.brokers, rig.worker()
     with rig.flowing(500):
@@ -199,6 +227,7 @@ def redis_flushed(rig: Rig) -> Audit:
 
 def scorer_raises_on_one(rig: Rig) -> Audit:
     rig.produce(IDS + EVERY_DELETE + 1)
+    rig.doomed.add(rig.sent)
     rig.produce(1, title=POISON)
     rig.send(IDS // 2)
     found = rig.finish(rig.worker("raises_on_poison"))
@@ -274,7 +303,8 @@ def _watch_memory(rig: Rig, worker: Child, done: Callable[[], bool]) -> None:
     peaks = [max(megabytes[n * quarter : (n + 1) * quarter + 3]) for n in range(4)]
     rig.figures["peak_megabytes_by_quarter"] = peaks
     assert max(peaks) < MAX_MEGABYTES
-    assert peaks[3] < 1.1 * peaks[1] or not rig.full
+    # A quick run ends while the first batches are still claiming their memory.
+    assert peaks[3] < (1.1 if rig.full else 1.5) * peaks[1]
 
 
 DRILLS: dict[str, Callable[[Rig], Audit]] = {
@@ -286,6 +316,8 @@ DRILLS: dict[str, Callable[[Rig], Audit]] = {
             sigterm,
             workers_come_and_go,
             former_owner_wakes,
+            spare_takes_over,
+            broker_hung,
             broker_away,
             sigterm_while_broker_away,
             leader_killed,
@@ -301,4 +333,10 @@ DRILLS: dict[str, Callable[[Rig], Audit]] = {
     },
     **{f"redis{each.__name__}": partial(without_redis, each) for each in (_down, _hung, _full)},
 }
+ON_REVIEWS = ["sigkill_on_first_record", "former_owner_wakes", "redis_flushed"]
+"""These also run on reviews, which have a cache, a second backlog and the corrections' topic."""
+CASES = {name: (name, "posts") for name in DRILLS} | {
+    f"{name}_on_reviews": (name, "reviews") for name in ON_REVIEWS
+}
+PARTITIONS = {"spare_takes_over": 1}
 BROKERS = {"leader_killed": 3}

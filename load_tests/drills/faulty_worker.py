@@ -9,27 +9,32 @@ from contextlib import asynccontextmanager
 from scorers.posts.scorer import PostScorer
 from scorers.runtime.model import Model
 from streams.commands.services import run_worker
-from streams.kafka.consumer import ChunkConsumer
+from streams.kafka import consumer
+from streams.kafka.backlog import Backlog
+from streams.kafka.consumer import Consumer
 from streams.kafka.producer import Producer
 from streams.process import prepare_process
 from streams.settings import Settings
 from streams.worker import batcher
 
 POISON = "poison"
-read, batch, publish = Model.read, ChunkConsumer.batch, Producer.publish
+tokenize, batch, publish = Model.tokenize, Consumer.batch, Producer.publish
 
 
 def stalls() -> None:
     batcher.INLINE_BYTES = 0
-    Model.read = lambda *_: print("stalled", flush=True) or time.sleep(3600)
+    Model.tokenize = lambda *_: print("stalled", flush=True) or time.sleep(3600)
 
 
 def dawdles() -> None:
-    """A thousand events a second."""
+    """It scores a thousand events a second."""
     PostScorer.cpu_batch_bytes = 50_000
-    Model.read = lambda self, texts, metadata: (
-        time.sleep(len(texts) / 1000) or read(self, texts, metadata)
-    )
+    Model.tokenize = lambda self, texts: time.sleep(len(texts) / 1000) or tokenize(self, texts)
+
+
+def must_poll_often() -> None:
+    """Two seconds stand for aiokafka's usual 300."""
+    consumer.MAX_POLL_INTERVAL_MS = 2000
 
 
 def freezes_before_publishing() -> None:
@@ -43,29 +48,32 @@ def freezes_before_publishing() -> None:
 
 
 def raises_on_poison() -> None:
-    Model.read = lambda self, texts, metadata: (
-        1 / 0 if POISON in texts else read(self, texts, metadata)
-    )
+    Model.tokenize = lambda self, texts: 1 / 0 if POISON in texts else tokenize(self, texts)
+
+
+def raises_on_all() -> None:
+    """The audit has to catch this."""
+    Model.tokenize = lambda *_: 1 / 0
 
 
 def loses_its_device() -> None:
-    def lose(self: Model, *arguments: object) -> object:
+    def lose(self: Model, texts: list[str]) -> object:
         self.session.run = lambda *_: 1 / 0
-        return read(self, *arguments)
+        return tokenize(self, texts)
 
-    Model.read = lose
+    Model.tokenize = lose
 
 
 def acknowledges_early() -> None:
-    """What the audit has to catch."""
+    """The audit has to catch this."""
 
     @asynccontextmanager
-    async def early(self: ChunkConsumer, topic: str):
-        async with batch(self, topic) as chunks:
-            self._confirmed |= {chunk.tp: chunk.records[-1].offset + 1 for chunk in chunks}
+    async def early(self: Consumer, backlog: Backlog):
+        async with batch(self, backlog) as chunks:
+            backlog.outstanding.clear()
             yield chunks
 
-    ChunkConsumer.batch = early
+    Consumer.batch = early
     stalls()
 
 

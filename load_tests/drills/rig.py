@@ -24,39 +24,53 @@ from streams.local.services import Services
 from streams.redis_view import keys
 
 IDS = 2000
-POSTS = corpus.posts(None, 997)
+CONTENTS = {
+    "posts": corpus.posts(None, 997),
+    # Few and short, so that a backlog of them takes about as long as one of posts.
+    "reviews": [
+        {"text": text} for text in ("Fine.", "Slow. ||He dies.||", "**She is the killer.**")
+    ],
+}
 EVERY_DELETE = 17
 
 
 class Rig(ExitStack):
-    def __init__(self, services: Services, full: bool) -> None:
+    def __init__(
+        self, services: Services, full: bool, kind: str = "posts", inputs: int = 4
+    ) -> None:
         """A drill that is not `full` repeats less and waits less."""
         super().__init__()
         self.services, self.full, self.topic = services, full, f"drill-{uuid.uuid4().hex[:8]}"
         self.scored, self.rejected = f"{self.topic}.scored", f"{self.topic}.rejected"
         self.client = self.enter_context(closing(Client(services.kafka)))
         self.redis = self.enter_context(redis.Redis.from_url(services.redis))
-        self.with_revisions = False
+        self.kind, self.with_revisions = kind, False
+        self.doomed: set[int] = set()
+        """The numbers of the events that ought to be rejected."""
         self.figures: dict[str, object] = {}
         self.sent = 0
         self._failures: list[object] = []
         self._producer = self.client.producer()
         # The outputs have other partition counts than the input, in every drill.
-        for topic, partitions in (self.topic, 4), (self.scored, 3), (self.rejected, 1):
+        for topic, partitions in (self.topic, inputs), (self.scored, 3), (self.rejected, 1):
             self.client.create(topic, partitions)
 
     def worker(self, fault: str | None = None, **settings: object) -> Child:
         """`fault` is one of those in faulty_worker.py."""
         command = [*module("drills.faulty_worker"), fault] if fault else WORKER
-        own = {"group": self.topic, "posts_topic": self.topic, "rejected_topic": self.rejected}
-        own |= {"kinds": "posts", "redis_prefix": f"{self.topic}:"}
+        own = {
+            "group": self.topic,
+            f"{self.kind}_topic": self.topic,
+            "rejected_topic": self.rejected,
+        }
+        own |= {"kinds": self.kind, "redis_prefix": f"{self.topic}:"}
         worker = launch(self.services, command, uuid.uuid4().hex, **own | settings)
         self.callback(worker.stop, signal.SIGKILL)
         return worker
 
     def worker_of_every_kind(self) -> Child:
         """The other kinds get empty topics: the shared ones hold what others have sent."""
-        idle = {f"{kind}_topic": f"{self.topic}-{kind}" for kind in Kind if kind != Kind.POSTS}
+        idle = {f"{kind}_topic": f"{self.topic}-{kind}" for kind in Kind if kind != self.kind}
         for topic in idle.values():
             self.client.create(topic, 1)
             self.client.create(f"{topic}.scored", 1)
@@ -64,9 +78,12 @@ class Rig(ExitStack):
 
     def produce(self, count: int, producer: Producer | None = None, **fields: object) -> None:
         """Edits and deletes of a few ids, so that order matters. It does not wait."""
+        contents = CONTENTS[self.kind]
         for number in range(self.sent, self.sent + count):
             content = (
-                {"deleted": True} if number % EVERY_DELETE == 0 else POSTS[number % len(POSTS)]
+                {"deleted": True}
+                if number % EVERY_DELETE == 0
+                else contents[number % len(contents)]
             )
             event = content | {"id": str(number % IDS)} | fields
             event |= {"revision": number} if self.with_revisions else {}
@@ -115,14 +132,16 @@ class Rig(ExitStack):
         worker.wait_until(lambda: self._redis_position() == self.outputs())
         if status := worker.stop():
             raise RuntimeError(f"the worker exited with {status}:\n{worker.tail()}")
-        prefix = f"{self.topic}:post:".encode()
+        prefix = f"{self.topic}:{self.kind[:-1]}:".encode()
         return audit(
             *map(self.client.read_all, [self.topic, self.scored, self.rejected]),
             lambda ids: self.redis.mget([prefix + id_ for id_ in ids]),
+            self.kind,
+            self.doomed,
         )
 
     def _redis_position(self) -> int:
-        return sum(map(int, self.redis.hvals(keys.progress(f"{self.topic}:", Kind.POSTS))))
+        return sum(map(int, self.redis.hvals(keys.progress(f"{self.topic}:", self.kind))))
 
 
 def get(worker: Child, path: str) -> str:

@@ -1,20 +1,25 @@
 """The bundled models on the usual libraries: fp32 ONNX, `tokenizers`, batches sorted by length.
 
-It reads no spoiler marks, cuts a text at the window and takes no second look at a masked review,
-so it does a little less than feedscore.
+It reads no marks or formatting, and cuts a text at the window, so it does a little less than
+feedscore. It takes one second look at a masked review.
 """
 
 import os
 from collections import defaultdict
-from itertools import accumulate, pairwise
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import onnxruntime as ort
 from tokenizers import Encoding, Tokenizer
 
 from model_store.bundle import Bundle
-from model_store.manifest import TOKENIZER
+from model_store.manifest import TOKENIZER, Calibration
+from scorers.runtime.batching import window_starts
 from scorers.text.sentences import split_sentences
+
+CLS, SEP = 101, 102
+PLACEHOLDER = "[spoiler hidden]"
 
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
@@ -25,7 +30,7 @@ def session(path: object) -> ort.InferenceSession:
     return ort.InferenceSession(path, options)
 
 
-def top_words(text: str, encoding: Encoding, attention: list[float]) -> list[dict]:
+def top_words(text: str, encoding: Encoding, attention: Sequence[float]) -> list[dict]:
     weights, spans = defaultdict(float), {}
     for word, (start, end), weight in zip(
         encoding.word_ids, encoding.offsets, attention, strict=False
@@ -45,9 +50,8 @@ class PlainScorer:
     def __init__(self, bundle: Bundle) -> None:
         self.manifest = manifest = bundle.manifest
         self.tokenizer = Tokenizer.from_file(str(bundle.folder / TOKENIZER))
-        self.tokenizer.enable_truncation(manifest.window)
+        self.tokenizer.enable_truncation(manifest.sentence_tokens or manifest.window)
         self.session = session(bundle.folder / manifest.graphs["portable"].file)
-        self.context = manifest.context and session(bundle.folder / manifest.context)
         self.communities = {c: n for n, c in enumerate(manifest.known.get("community", []), 1)}
 
     def read(self, texts: list[str], rows_per_run: int, **metadata: np.ndarray) -> tuple:
@@ -65,8 +69,8 @@ class PlainScorer:
                 words[row] = top_words(texts[row], encodings[row], weights)
         return features, words
 
-    def calibrated(self, logits: np.ndarray) -> list[float]:
-        calibration = self.manifest.calibration
+    def calibrated(self, logits: np.ndarray, calibration: Calibration | None = None) -> list[float]:
+        calibration = calibration or self.manifest.calibration
         return (1 / (1 + np.exp(-calibration.slope * logits - calibration.intercept))).tolist()
 
     def posts(self, posts: list[dict]) -> list[dict]:
@@ -79,31 +83,65 @@ class PlainScorer:
             )
         ]
 
-    def reviews(self, reviews: list[dict]) -> list[dict]:
-        spans = [split_sentences(review["text"]) for review in reviews]
-        texts = [r["text"][a:b] for r, its in zip(reviews, spans, strict=True) for a, b in its]
-        features, words = self.read(texts, 8)
-        bounds = pairwise([0, *accumulate(map(len, spans))])
-        return [
-            self.masked(review, its, features[first:last], words[first:last])
-            for review, its, (first, last) in zip(reviews, spans, bounds, strict=True)
-        ]
-
-    def masked(self, review: dict, spans: list, features: np.ndarray, words: list) -> dict:
-        scores = self.calibrated(self.context.run(None, {"features": features})[0]) if spans else []
-        text, threshold = review.pop("text"), self.manifest.threshold
-        sentences = [
-            {"start": start, "end": end, "spoiler": score, "masked": score >= threshold}
-            | {
-                "attention": [
+    def sentences(self, texts: list[str]) -> list[list[dict]]:
+        """Pack each text's sentences into windows, as the model was trained."""
+        found, windows = [], []
+        for text in texts:
+            spans = split_sentences(text)
+            encodings = self.tokenizer.encode_batch(
+                [text[a:b] for a, b in spans], add_special_tokens=False
+            )
+            found.append([{"start": start, "end": end} for start, end in spans])
+            parts = [
+                (text, *pair) for pair in zip(found[-1], encodings, strict=True) if pair[1].ids
+            ]
+            starts = window_starts([len(each.ids) for *_, each in parts], self.manifest.window - 2)
+            windows += [parts[first:last] for first, last in pairwise([*starts, len(parts)])]
+        # One window for each call is the fastest on one thread, since it needs no padding.
+        for window in windows:
+            sizes = [len(encoding.ids) for *_, encoding in window]
+            ids = [CLS, *(id_ for *_, encoding in window for id_ in encoding.ids), SEP]
+            numbers = np.pad(np.repeat(np.arange(1, len(sizes) + 1), sizes), 1, "edge")
+            [logits], [attention] = self.session.run(
+                None, {"tokens": [ids], "sentences": [numbers]}
+            )
+            firsts = np.cumsum([1, *sizes[:-1]])
+            spoilers = self.calibrated(logits[firsts, 0])
+            outcomes = self.calibrated(logits[firsts, 1], self.manifest.outcome_calibration)
+            for (text, part, encoding), first, spoiler, outcome in zip(
+                window, firsts, spoilers, outcomes, strict=True
+            ):
+                start, weights = (
+                    part["start"],
+                    attention[first : first + len(encoding.ids)].tolist(),
+                )
+                part |= {
+                    "spoiler": spoiler,
+                    "outcome": outcome,
+                    "masked": spoiler >= self.manifest.threshold,
+                }
+                part["attention"] = [
                     {"start": start + w["start"], "end": start + w["end"], "weight": w["weight"]}
-                    for w in top
+                    for w in top_words(text[start : part["end"]], encoding, weights)
                 ]
-            }
-            for (start, end), score, top in zip(spans, scores, words, strict=True)
+        return [[part for part in parts if "spoiler" in part] for parts in found]
+
+    def reviews(self, reviews: list[dict]) -> list[dict]:
+        texts = [review.pop("text") for review in reviews]
+        for review, text, parts in zip(reviews, texts, self.sentences(texts), strict=True):
+            spoiler = max((part["spoiler"] for part in parts), default=0.0)
+            review |= {"spoiler": spoiler, "masked_text": masked(text, parts), "sentences": parts}
+        again = [review for review in reviews if review["spoiler"] >= self.manifest.threshold]
+        remainders = [
+            review["masked_text"].replace(PLACEHOLDER, "\n" * len(PLACEHOLDER)) for review in again
         ]
-        for each in reversed(sentences):
-            if each["masked"]:
-                text = f"{text[: each['start']]}[spoiler hidden]{text[each['end'] :]}"
-        spoiler = max(scores, default=0.0)
-        return review | {"spoiler": spoiler, "masked_text": text, "sentences": sentences}
+        for review, parts in zip(again, self.sentences(remainders), strict=True):
+            review["masked_text"] = masked(review["masked_text"], parts)
+        return reviews
+
+
+def masked(text: str, parts: list[dict]) -> str:
+    for part in reversed(parts):
+        if part["masked"]:
+            text = f"{text[: part['start']]}{PLACEHOLDER}{text[part['end'] :]}"
+    return text

@@ -5,7 +5,8 @@ import pandas as pd
 from scorers.books.features import BookFeatures
 from scorers.errors import DataError, UnscorableError
 from scorers.evaluation import datasets
-from scorers.evaluation.datasets import Names, ReadOptions, converted, number
+from scorers.evaluation.datasets import ReadOptions, converted, number
+from scorers.events.fields import Names
 from scorers.events.files import DataSource
 from scorers.events.inputs import MAX_BOOK_CHARACTERS
 

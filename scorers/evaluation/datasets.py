@@ -18,18 +18,19 @@ from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
-import orjson
 import pandas as pd
+from pydantic import ValidationError
+from typing_extensions import TypedDict
 
 from scorers.errors import DataError
+from scorers.events.corrections import Corrections
+from scorers.events.fields import FieldMap, Names
 from scorers.events.files import DataSource
 from scorers.events.timestamps import epoch_seconds
 
 log = logging.getLogger("feedscore")
 
 RawRow = dict[str, Any]
-Names = Mapping[str, tuple[str, ...]]
-"""For each of our fields, what else files call it."""
 
 COLUMNS = ["text", "label", "document", "source", "split", "presplit"]
 SHARES = {"train": 0.8, "dev": 0.1, "test": 0.1}
@@ -47,6 +48,8 @@ class ReadOptions:
     """Their names for our fields."""
     labels: DataSource | None = None
     """Outcomes that came later, to join by id."""
+    corrections: Mapping[str, Corrections] | None = None
+    """If given, these label the reviews, and the uncorrected reviews are left out."""
     split_by: Literal["time", "item"] | None = None
     most_rows: int = 2_000_000
 
@@ -58,30 +61,18 @@ def records(
     source: DataSource, names: Names, required: list[str], fields: Mapping[str, str]
 ) -> Iterator[RawRow]:
     """Under our names, each with its `row` number. What is no JSON object is counted and left."""
-    choices = {
-        ours: (*filter(None, [fields.get(ours)]), ours, *others)
-        for ours, others in {**COMMON_NAMES, **names}.items()
-    }
-    paths = [(ours, name) for ours, its in choices.items() for name in reversed(its)]
-    nested = [name for name in fields.values() if "." in name]
-    unreadable = []
-    values = chain.from_iterable(source.batches([choices[name] for name in required], BATCH_BYTES))
-    for row, value in enumerate(values, 1):
+    mapping = FieldMap(fields, {**COMMON_NAMES, **names})
+    schema = TypedDict("Row", dict.fromkeys(mapping.usual, Any), total=False)  # type: ignore[misc]
+    parse, unreadable = mapping.validator(schema), []
+    batches = source.batches(list(map(mapping.names, required)), BATCH_BYTES)
+    for row, value in enumerate(chain.from_iterable(batches), 1):
         try:
-            found = orjson.loads(value)
-            found |= {name: _inside(found, name) for name in nested if name not in found}
-        except (orjson.JSONDecodeError, TypeError):
+            yield {name: cell for name, cell in parse(value).items() if cell is not None} | {
+                "row": row
+            }
+        except ValidationError:
             unreadable.append(row)
-            continue
-        record = {ours: found[name] for ours, name in paths if found.get(name) is not None}
-        yield record | {"row": row}
     leave_out(source, unreadable, "not a JSON object")
-
-
-def _inside(value: Any, path: str) -> Any:
-    for name in path.split("."):
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
 
 
 def leave_out(source: DataSource, rows: list[int], reason: str) -> None:

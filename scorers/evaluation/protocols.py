@@ -6,8 +6,9 @@ from typing import Protocol
 import pandas as pd
 
 from scorers.evaluation.bootstrap import Measure, Numbers
-from scorers.evaluation.datasets import Names, ReadOptions
+from scorers.evaluation.datasets import ReadOptions
 from scorers.evaluation.report import Section
+from scorers.events.fields import Names
 from scorers.events.files import DataSource
 from scorers.runtime.model import Model
 

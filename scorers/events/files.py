@@ -20,6 +20,7 @@ import orjson
 from scorers.errors import DataError
 from scorers.events.inputs import MAX_BOOK_CHARACTERS, MAX_EVENT_BYTES
 from scorers.progress import progress_bar
+from scorers.sizes import SizedQueue
 
 Columns = Sequence[tuple[str, ...]]
 """What a table must have. Each column may go by any of several names."""
@@ -106,15 +107,14 @@ def _line_batches(file: io.BufferedIOBase, batch_bytes: int) -> Iterator[list[by
 
 
 def _batched(records: Iterable[object], batch_bytes: int) -> Iterator[list[bytes]]:
-    batch, size = [], 0
+    queue = SizedQueue[bytes]()
     for record in records:
-        # Through `bytes`, or each would keep the large buffer that orjson made it in.
-        batch.append(bytes(memoryview(orjson.dumps(record, default=str))))
-        if (size := size + len(batch[-1])) >= batch_bytes:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+        # The copy frees the large buffer that orjson made the value in.
+        queue.put(value := bytes(memoryview(orjson.dumps(record, default=str))), len(value))
+        if queue.size > batch_bytes:
+            yield queue.take(batch_bytes)
+    while queue:
+        yield queue.take(batch_bytes)
 
 
 def _array_items(file: io.BufferedIOBase) -> Iterator[object]:

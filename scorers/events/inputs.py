@@ -60,6 +60,7 @@ class Review(Event):
     item_title: NotRequired[OnErrorOmit[Id]]
     user_id: NotRequired[OnErrorOmit[Id]]
     markup: NotRequired[Markup | None]
+    contains_spoilers: NotRequired[bool | None]
     created_at: NotRequired[Time | None]
 
 

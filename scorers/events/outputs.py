@@ -9,6 +9,7 @@ from scorers.options import MaskStyle
 from scorers.text.language import OutOfScope
 
 Share = Annotated[float, Field(ge=0, le=1)]
+MaskedBy = Literal["author", "model", "moderator", "scope"]
 
 
 class ModelIdentity(TypedDict):
@@ -54,14 +55,18 @@ class ScoredPost(ScoredEvent):
 
 
 class ScoredSentence(TypedDict):
-    """A sentence, or its part on one side of an author's mark."""
+    """A sentence, or its part on one side of an author's mark or of a tag that a mask leaves."""
 
     start: int
     end: int
     start_utf16: int
     end_utf16: int
     spoiler: Share
+    outcome: NotRequired[
+        Annotated[Share | None, Field(description="That it gives away an ending, twist or death.")]
+    ]
     masked: bool
+    masked_by: NotRequired[MaskedBy]
     attention: list[Attended]
 
 
@@ -75,6 +80,7 @@ class ScoredReview(ScoredEvent):
     mask_style: MaskStyle
     masked_text: str
     sentences: list[ScoredSentence]
+    correction: NotRequired[Annotated[int, Field(description="Rises with each correction.")]]
 
 
 Effect = Annotated[float, Field(description="How much lower `success` would be without it.")]
@@ -124,4 +130,4 @@ class Error(TypedDict):
 class Rejected(TypedDict):
     source: Source
     cause: str
-    value: Annotated[str | None, Field(description="The start of the record's value.")]
+    value: Annotated[str | None, Field(description="The start of the value. A review has none.")]

@@ -1,22 +1,16 @@
 """From JSON to a valid event, whatever its producer calls the fields."""
 
-import contextlib
-import types
 from collections.abc import Mapping, Sequence
 from itertools import repeat
 from operator import contains
 from typing import Any, Generic, TypeVar
 
 from pydantic import (
-    AliasChoices,
-    AliasGenerator,
-    AliasPath,
-    TypeAdapter,
     ValidationError,
-    with_config,
 )
 
 from model_store.errors import FeedscoreError
+from scorers.events.fields import FieldMap
 from scorers.events.inputs import MAX_EVENT_BYTES, Book, Deletion, Event, Rejection
 
 E = TypeVar("E", bound=Event)
@@ -29,36 +23,41 @@ class Parser(Generic[E]):
             known = ", ".join(schema.__annotations__)
             raise FeedscoreError(f"cannot map the field {unknown[0]!r}: our fields are {known}")
         required = schema.__required_keys__  # type: ignore[attr-defined]
-        self.columns = [(fields.get(name, name), name) for name in sorted(required)]
+        mapping = FieldMap(fields)
+        self.columns = [mapping.names(name) for name in sorted(required)]
         """What a CSV file must have."""
         self.prose = schema is Book
         """Whether a plain text file is an event."""
-        self._whole, self._head = _validator(schema, fields), _validator(Event, fields)
+        self._whole, self._head = mapping.validator(schema), mapping.validator(Event)
 
-    def parse_all(self, values: Sequence[bytes]) -> list[E] | None:
-        """The usual case, with no Python for each: `None` unless all are valid and none deletes."""
-        if max(map(len, values), default=0) <= MAX_EVENT_BYTES:
-            with contextlib.suppress(ValidationError):
-                events = list(map(self._whole, values))
-                if not any(map(contains, events, repeat("deleted"))):
-                    return events
-        return None
+    def parse_all(self, values: Sequence[bytes]) -> list[E | Deletion | Rejection]:
+        """Runs of valid events pass with no Python code for each, and none is read twice."""
+        if max(map(len, values), default=0) > MAX_EVENT_BYTES:
+            return list(map(self.parse, values))
+        parsed: list[Any] = []
+        unread = iter(values)
+        while len(parsed) < len(values):
+            try:
+                parsed.extend(map(self._whole, unread))
+            except ValidationError as error:
+                parsed.append(self._invalid(values[len(parsed)], error))
+        if Rejection in map(type, parsed) or any(map(contains, parsed, repeat("deleted"))):
+            return list(map(_upsert_or_delete, parsed))
+        return parsed
 
     def parse(self, value: bytes) -> E | Deletion | Rejection:
         if len(value) > MAX_EVENT_BYTES:
             cause = f"event has {len(value)} bytes; the limit is {MAX_EVENT_BYTES}"
             return Rejection("too_large", cause)
-        try:
-            event = self._whole(value)
-        except ValidationError as error:
-            # A delete needs no content, and a rejected edit still names the entry that it evicts.
-            event = self.head(value) or {}
-            if not event.get("deleted"):
-                reason = "not_json" if error.errors()[0]["type"] == "json_invalid" else "invalid"
-                return Rejection(reason, cause_of(error), event.get("id"), event.get("revision"))
-        if event.pop("deleted", False):
-            return Deletion(event["id"], event.get("revision"))
-        return event
+        return self.parse_all([value])[0]
+
+    def _invalid(self, value: bytes, error: ValidationError) -> Event | Rejection:
+        """A delete needs no content, and a rejected edit still names the entry that it evicts."""
+        event: Any = self.head(value) or {}
+        if event.get("deleted"):
+            return event
+        reason = "not_json" if error.errors()[0]["type"] == "json_invalid" else "invalid"
+        return Rejection(reason, cause_of(error), event.get("id"), event.get("revision"))
 
     def head(self, value: bytes) -> Event | None:
         """The fields that every kind has, if those are valid."""
@@ -68,16 +67,10 @@ class Parser(Generic[E]):
             return None
 
 
-def _validator(schema: type, fields: Mapping[str, str]) -> Any:
-    def names(ours: str) -> str | AliasChoices:
-        if ours not in fields:
-            return ours
-        return AliasChoices(fields[ours], AliasPath(*fields[ours].split(".")), ours)
-
-    renamed = with_config(
-        alias_generator=AliasGenerator(validation_alias=names), cache_strings="keys"
-    )
-    return TypeAdapter(renamed(types.new_class(schema.__name__, (schema,)))).validator.validate_json
+def _upsert_or_delete(event: Any) -> Any:
+    if type(event) is dict and event.pop("deleted", False):
+        return Deletion(event["id"], event.get("revision"))
+    return event
 
 
 def cause_of(error: ValidationError) -> str:

@@ -15,7 +15,7 @@ class PostScorer(Scorer[Post]):
     def _score(self, events: list[Post], stamp: Scored) -> list[Outcome]:
         titles = [post["title"] for post in events]
         metadata = self.model.metadata.encode({"community": [post["community"] for post in events]})
-        readings = self.model.read(titles, metadata)
+        readings = self.model.read(self.model.tokenize(titles), metadata)
         scores, top = self.model.scores(readings.features), readings.words
         words = [
             {"text": titles[text][start:end], "start": start, "end": end, "weight": weight}

@@ -1,20 +1,26 @@
-"""Decide what one review hides: what its author marked, and what the model flags or cannot read."""
+"""Decide what one review hides, from its author's marks, the model and the moderators."""
 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
+from scorers.events.corrections import Corrections
 from scorers.events.inputs import Scored
+from scorers.events.outputs import MaskedBy
 from scorers.options import MaskStyle
+from scorers.reviews.formatting import BREAK
 from scorers.reviews.read_markup import Marked
 from scorers.reviews.sentence_scores import Sentence
-from scorers.reviews.visible_text import Plain
+from scorers.reviews.visible_text import VisibleText
 from scorers.reviews.write_markup import write_masks
-from scorers.text.spans import Span, alternating, merged, trimmed
+from scorers.text.spans import Span, alternating, merged, overlaps, trimmed, without
 
 OUTSIDE_BMP = re.compile("[\U00010000-\U0010ffff]")
+BARE_TAG = re.compile(r"[*_~`]++|!?\[|</?\w++>|\[/?\w++\]")
+"""It has no address or label, so showing it gives nothing away."""
 
 
 @dataclass(frozen=True)
@@ -23,23 +29,52 @@ class Policy:
     style: MaskStyle
     hide_out_of_scope: bool
 
-    def flags(self, sentence: Sentence) -> bool:
-        unread = self.hide_out_of_scope and sentence.out_of_scope is not None
-        return unread or sentence.spoiler >= self.threshold
+    def masked_by(self, sentence: Sentence) -> MaskedBy | None:
+        if self.hide_out_of_scope and sentence.out_of_scope:
+            return "scope"
+        return "model" if sentence.spoiler >= self.threshold else None
+
+
+class Part(NamedTuple):
+    start: int
+    end: int
+    masked_by: MaskedBy | None
+    sentence: Sentence
 
 
 class Masking:
-    def __init__(self, marked: Marked, sentences: list[Sentence], policy: Policy) -> None:
+    def __init__(
+        self,
+        marked: Marked,
+        sentences: list[Sentence],
+        policy: Policy,
+        corrections: Corrections | None = None,
+    ) -> None:
         self._marked, self._sentences, self._policy = marked, sentences, policy
+        self._corrections = corrections
         self._remnants: dict[Span, Sentence] = {}
         self._decide()
 
-    def remainder(self) -> Plain:
-        """What a reader is left with. Without its context, a piece may spoil by itself."""
-        return Plain(self._marked.text, [(span, "\n") for span in self.masks])
+    def remainder(self) -> VisibleText:
+        """Return what a reader is left with. Without its context, a piece may spoil by itself."""
+        masks, syntax = self.masks, self._marked.syntax
+        edits = [(span, "") for span in syntax if not overlaps(masks, *span)]
+        return VisibleText(self._marked.text, sorted(edits + [(span, BREAK) for span in masks]))
 
     def hide_more(self, remaining: list[Sentence]) -> bool:
-        flagged = {(each.start, each.end): each for each in remaining if self._policy.flags(each)}
+        """Hide what the model flags in the remainder, unless a moderator has shown it."""
+        shown = [
+            (each.start, each.end)
+            for each in self._sentences
+            if self._corrections and self._corrections.verdict(each.text) != "clear"
+        ]
+        flagged = {
+            span: each
+            for each in remaining
+            if self._policy.masked_by(each)
+            and not overlaps(shown, *(span := (each.start, each.end)))
+            and span not in self._remnants
+        }
         if flagged:
             self._remnants |= flagged
             self._decide()
@@ -47,32 +82,66 @@ class Masking:
 
     def _decide(self) -> None:
         self._parts = list(self._cut())
-        self.masks: list[Span] = []
-        after_mask = False
-        for (start, end), masked, _ in self._parts:
-            if masked:
-                self.masks.append((self.masks.pop()[0] if after_mask else start, end))
-            after_mask = masked
+        self.masks = self._joined_masks()
+        # A tag whose partner is outside its mask stays visible, which keeps the markup well formed.
+        text, visible, hidden = self._marked.text, self._marked.visible, self._marked.hidden
+        kept = merged(
+            tag
+            for mask in self.masks
+            for tag in visible.crossing_tags(*mask)
+            if BARE_TAG.fullmatch(text, *tag) or not overlaps(hidden, *tag)
+        )
+        if kept:
+            self._parts = [
+                Part(*span, part.masked_by, part.sentence)
+                for part in self._parts
+                for span in trimmed(text, without(kept if part.masked_by else [], *part[:2]))
+            ]
+            self.masks = self._joined_masks()
 
-    def _cut(self) -> Iterator[tuple[Span, bool, Sentence]]:
-        """Sentences, cut where a mark opens or closes. A part has its sentence's score."""
+    def _joined_masks(self) -> list[Span]:
+        masks: list[Span] = []
+        after_mask = False
+        for start, end, masked_by, _ in self._parts:
+            if masked_by:
+                joins = after_mask and not self._marked.text[masks[-1][1] : start].strip()
+                masks.append((masks.pop()[0] if joins else start, end))
+            after_mask = masked_by is not None
+        return masks
+
+    def _cut(self) -> Iterator[Part]:
+        """Cut the sentences where a mark opens or closes. A part has its sentence's score."""
         text, sentences = self._marked.text, self._sentences
         starts, ends = [each.start for each in sentences], [each.end for each in sentences]
+        hides_all = self._corrections and self._corrections.hides_all
         hidden = merged([*self._marked.hidden, *self._remnants])
-        for (start, end), is_hidden in alternating(hidden, 0, len(text)):
-            inside = sentences[bisect_right(ends, start) : bisect_left(starts, end)]
+        for (start, end), is_marked in alternating(hidden, 0, len(text)):
             if remnant := self._remnants.get((start, end)):
-                inside = [remnant]
-            inside = inside or [Sentence(start, end, 0.0, None, [])]
-            cuts = [start, *(sentence.start for sentence in inside[1:]), end]
-            for stretch, sentence in zip(pairwise(cuts), inside, strict=True):
+                yield Part(start, end, self._policy.masked_by(remnant), remnant)
+                continue
+            inside = sentences[bisect_right(ends, start) : bisect_left(starts, end)]
+            if is_marked or hides_all:
+                # The formatting between the sentences is hidden with them.
+                inside = inside or [Sentence(start, end, "", 0.0, 0.0, None, [])]
+                spans = list(pairwise([start, *(each.start for each in inside[1:]), end]))
+            else:
+                spans = [(max(each.start, start), min(each.end, end)) for each in inside]
+            for stretch, sentence in zip(spans, inside, strict=True):
                 for span in trimmed(text, [stretch]):
-                    yield span, is_hidden or self._policy.flags(sentence), sentence
+                    yield Part(*span, self._masked_by(sentence, is_marked), sentence)
+
+    def _masked_by(self, sentence: Sentence, is_marked: bool) -> MaskedBy | None:
+        verdict = self._corrections.verdict(sentence.text) if self._corrections else "clear"
+        if verdict == "hide":
+            return "moderator"
+        if is_marked and verdict != "show_marked":
+            return "author"
+        return self._policy.masked_by(sentence) if verdict == "clear" else None
 
     def fields(self) -> Scored:
         text = self._marked.text
         wide = [] if text.isascii() else [match.start() for match in OUTSIDE_BMP.finditer(text)]
-        judged = [sentence for _, _, sentence in self._parts]
+        judged = [part.sentence for part in self._parts]
         return {
             "spoiler": max((sentence.spoiler for sentence in judged), default=0.0),
             "threshold": self._policy.threshold,
@@ -86,13 +155,16 @@ class Masking:
                     "start_utf16": start + bisect_left(wide, start),
                     "end_utf16": end + bisect_left(wide, end),
                     "spoiler": sentence.spoiler,
-                    "masked": masked,
+                    "outcome": sentence.outcome,
+                    "masked": masked_by is not None,
+                    **({"masked_by": masked_by} if masked_by else {}),
                     "attention": [
                         {"start": first, "end": last, "weight": weight}
                         for first, last, weight in sentence.words
                         if start <= first and last <= end
                     ],
                 }
-                for (start, end), masked, sentence in self._parts
+                for start, end, masked_by, sentence in self._parts
             ],
+            **({"correction": self._corrections.number} if self._corrections else {}),
         }

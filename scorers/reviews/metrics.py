@@ -11,7 +11,7 @@ from scorers.evaluation.bootstrap import Measure, Numbers, Scores, Statistic, me
 from scorers.evaluation.classification import pr_auc, roc_auc
 
 HEADLINE = "ROC-AUC"
-THRESHOLDS = [0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5]
+THRESHOLDS = [0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7]
 BINS = 10
 MAX_ITEMS = 8
 MIN_SPOILERS = 10
@@ -27,6 +27,21 @@ def measures(sentences: pd.DataFrame) -> Iterator[Measure]:
             clusters = pd.factorize(rows.cluster)[0]
             for name, statistic in STATISTICS.items():
                 yield Measure(name, source, clusters, partial(on_rows, statistic, rows.label))
+            if "outcome" in rows and rows.outcome.sum():
+                recall = partial(on_rows, STATISTICS["recall"], rows.outcome.fillna(0))
+                yield Measure("outcomes hidden", source, clusters, recall)
+                yield from _clean_reviews_masked(source, rows)
+
+
+def _clean_reviews_masked(source: str, sentences: pd.DataFrame) -> Iterator[Measure]:
+    clean = sentences[sentences.groupby("document").label.transform("max") == 0]
+    review = pd.factorize(clean.document)[0]
+
+    def of(scores: Scores) -> Statistic:
+        return mean_of(np.sign(np.bincount(review, _hidden(scores)[clean.index])))
+
+    if len(clean):
+        yield Measure("clean reviews with a mask", source, np.unique(review), of)
 
 
 def late_measures(outcomes: pd.DataFrame) -> Iterator[Measure]:

@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from model_store.errors import FeedscoreError
 from scorers.events.inputs import Outcome, Review, Scored
 from scorers.reviews.masking import Masking, Policy
-from scorers.reviews.read_markup import Marked, read_marks
-from scorers.reviews.sentence_scores import Judge, Sentence
+from scorers.reviews.read_markup import Marked, read_review
+from scorers.reviews.sentence_scores import Sentence, score_sentences
+from scorers.reviews.visible_text import VisibleText
 from scorers.runtime.model import Model
 from scorers.scorer import Scorer, ScorerOptions
 
 MAX_SECOND_LOOKS = 8
-NOT_ECHOED = {"text", "markup", "item_title", "user_id"}
+MAX_REREAD_CHARACTERS = 200_000
+"""Bounds the second looks at one review, so that a huge one is not read nine times."""
+NOT_ECHOED = {"text", "markup", "contains_spoilers", "item_title", "user_id"}
 
 
 class ReviewScorer(Scorer[Review]):
@@ -19,39 +22,43 @@ class ReviewScorer(Scorer[Review]):
     score_field = "spoiler"
     group_field = "item_id"
     hides = True
-    cpu_batch_bytes = 32_000
+    cpu_batch_bytes = large_bytes = 32_000
 
     def __init__(self, model: Model, options: ScorerOptions) -> None:
         super().__init__(model, options)
         threshold = self.threshold if options.threshold is None else options.threshold
         if threshold is None or not 0 <= threshold <= 1:
             raise FeedscoreError(f"the threshold is {threshold}: give one from 0 to 1")
-        self.threshold = threshold
+        self.threshold, self.corrections = threshold, options.corrections
         self.policy = Policy(threshold, options.mask_style, options.hide_out_of_scope)
 
-    def first_look(
-        self, reviews: list[Review], judge: Judge | None = None
-    ) -> list[tuple[Marked, list[Sentence]]]:
-        """Each review's marks, and the model's verdict on its sentences with those taken out."""
-        marked = [read_marks(review["text"], review.get("markup")) for review in reviews]
-        plains = [
-            (each.plain, self._metadata(review))
-            for each, review in zip(marked, reviews, strict=True)
-        ]
-        return list(zip(marked, (judge or Judge(self.model, self.cache))(plains), strict=True))
+    def first_look(self, reviews: list[Review]) -> list[tuple[Marked, list[Sentence]]]:
+        """Return each review's marks, and the model's scores for its sentences without them."""
+        marked = list(map(read_review, reviews))
+        scores = self._score_sentences([each.visible for each in marked], reviews)
+        return list(zip(marked, scores, strict=True))
 
-    def _metadata(self, review: Review) -> tuple[str, ...]:
-        return tuple(_side(review, field) for field in self.model.metadata.fields)
+    def _score_sentences(
+        self, texts: list[VisibleText], reviews: list[Review]
+    ) -> list[list[Sentence]]:
+        fields = self.model.metadata.fields
+        metadata = [tuple(_metadata(review, field) for field in fields) for review in reviews]
+        return score_sentences(self.model, self.cache, list(zip(texts, metadata, strict=True)))
 
     def _score(self, events: list[Review], stamp: Scored) -> list[Outcome]:
-        judge = Judge(self.model, self.cache)
-        maskings = [Masking(*each, self.policy) for each in self.first_look(events, judge)]
-        # Judging what is left until it is clean is what makes masking twice equal masking once.
+        maskings = [
+            Masking(*look, self.policy, self.corrections.get(str(review["id"])))
+            for review, look in zip(events, self.first_look(events), strict=True)
+        ]
+        # Scoring what is left until it is clean is what makes masking twice equal masking once.
         unsettled = [at for at, masking in enumerate(maskings) if masking.masks]
-        for _ in range(MAX_SECOND_LOOKS):
+        for look in range(1, MAX_SECOND_LOOKS + 1):
+            unsettled = [
+                at for at in unsettled if look * len(events[at]["text"]) <= MAX_REREAD_CHARACTERS
+            ]
             if unsettled:
-                remainders = judge(
-                    [(maskings[at].remainder(), self._metadata(events[at])) for at in unsettled]
+                remainders = self._score_sentences(
+                    [maskings[at].remainder() for at in unsettled], [events[at] for at in unsettled]
                 )
                 looks = zip(unsettled, remainders, strict=True)
                 unsettled = [at for at, remaining in looks if maskings[at].hide_more(remaining)]
@@ -63,7 +70,7 @@ class ReviewScorer(Scorer[Review]):
         ]
 
 
-def _side(review: Mapping[str, object], field: str) -> str:
+def _metadata(review: Mapping[str, object], field: str) -> str:
     """With no `item_id`, its title names the item."""
     value = review.get(field)
     if value is None and field == "item_id":

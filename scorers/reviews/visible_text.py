@@ -1,61 +1,86 @@
-"""The text that the model reads, and the way back from its offsets to the text as received."""
+"""The text that a reader sees, and the way back from its offsets to the text as received."""
 
-import html
 import re
-from array import array
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property
 
+from scorers.reviews.escapes import WIDE_BRACKET, ZERO_WIDTH, decoded
+from scorers.reviews.formatting import BREAK, REPEATS, Pair, read_formatting
+from scorers.text.edits import Edit, EditedText
+from scorers.text.sentences import hard_wraps
 from scorers.text.spans import Span
 
-ZERO_WIDTH = "\u200b"
-WIDE_BRACKET = "［"
-
-ENTITY = r"&(?:amp;)*+(?:\#\d{1,7}+;|\#[xX][0-9a-fA-F]{1,6}+;|[a-zA-Z]{2,8}+;|(?<=amp;))"
-BACKSLASHED = r"\\[!-%'-/:-@\[-`{-~]"
-ENCODED = re.compile(f"{ENTITY}|{BACKSLASHED}|[{ZERO_WIDTH}{WIDE_BRACKET}]")
+MAY_BE_FORMATTED = re.compile(rf"[&\\<\[*_`~\r\n{BREAK}{ZERO_WIDTH}{WIDE_BRACKET}]")
 
 
-class Plain:
-    """A text with some spans replaced, and with its entities and escapes decoded.
+class VisibleText:
+    """In `text`, markup is gone, hard wraps are spaces, and every line break ends a sentence.
 
-    Whatever a mask's writer does to keep text inside a mask, this undoes, so that a masked review
-    reads as the original did.
+    A review reads the same after it is masked in any style, so masking twice changes nothing.
     """
 
-    def __init__(self, original: str, replacements: Iterable[tuple[Span, str]] = ()) -> None:
-        self._starts, self._ends = array("i"), array("i")
-        parts: list[str] = []
-        done = 0
-        for (start, end), replacement in _edits(original, replacements):
-            parts += original[done:start], replacement
-            self._starts.extend([*range(done, start), *[start] * len(replacement)])
-            self._ends.extend([*range(done + 1, start + 1), *[end] * len(replacement)])
-            done = end
-        self.edited = bool(parts)
-        self.text = "".join(parts) + original[done:]
-        if self.edited:
-            self._starts.extend(range(done, len(original)))
-            self._ends.extend(range(done + 1, len(original) + 1))
+    def __init__(self, original: str, edits: Iterable[Edit] = ()) -> None:
+        """`edits` take out the authors' marks, or what is masked."""
+        self.text, edits = original, list(edits)
+        self._layers: list[EditedText] = []
+        self.pairs: list[Pair] = []
+        """The opening and closing tags, with offsets into the original."""
+        self.wraps: list[Span] = []
+        is_prose = original[:1].isalpha() and not MAY_BE_FORMATTED.search(original)
+        if is_prose and not edits and not REPEATS.search(original):
+            return
+        self._add(decoded(original, edits))
+        formatting = read_formatting(self.text)
+        self.pairs = [
+            Pair(self.in_original(*pair.opening), self.in_original(*pair.closing), pair.is_link)
+            for pair in formatting.pairs
+        ]
+        self._add(EditedText(self.text, formatting.edits))
+        # A forced break counts as a blank line, so that it ends the paragraph.
+        breaks = [(found.span(), "\n\n") for found in re.finditer(BREAK, self.text)]
+        self._add(EditedText(self.text, breaks))
+        wraps = list(hard_wraps(self.text))
+        self.wraps = [self.in_original(*wrap) for wrap in wraps]
+        self._add(EditedText(self.text, ((wrap, " ") for wrap in wraps)))
+
+    def _add(self, layer: EditedText) -> None:
+        self._layers.insert(0, layer)
+        self.text = layer.text
 
     def in_original(self, start: int, end: int) -> Span:
-        return (self._starts[start], self._ends[end - 1]) if self.edited else (start, end)
+        for layer in self._layers:
+            start, end = layer.in_original(start, end)
+        return start, end
 
+    def sentence_in_original(self, start: int, end: int) -> Span:
+        """Also take in the tags at its edges that pair with one inside it, as in `*He* dies`.
 
-def _edits(text: str, replacements: Iterable[tuple[Span, str]]) -> Iterator[tuple[Span, str]]:
-    done = 0
-    for (start, end), replacement in [*replacements, ((len(text), len(text)), "")]:
-        for match in ENCODED.finditer(text, done, start):
-            if (decoded := _decoded(match[0])) != match[0]:
-                yield match.span(), decoded
-        if max(start, done) < end:
-            yield (max(start, done), end), replacement
-        done = max(done, end)
+        A link around the whole sentence is taken in too, because its address may spoil.
+        """
+        start, end = self.in_original(start, end)
+        while self.pairs:
+            opened, closed = self._by_inner_edges[0].get(start), self._by_inner_edges[1].get(end)
+            if opened and opened is closed and opened.is_link:
+                start, end = opened.opening[0], opened.closing[1]
+            elif opened and opened.closing[1] <= end:
+                start = opened.opening[0]
+            elif closed and closed.opening[0] >= start:
+                end = closed.closing[1]
+            else:
+                break
+        return start, end
 
+    def crossing_tags(self, start: int, end: int) -> list[Span]:
+        """Return the tags inside a span of the original whose partners lie outside it."""
+        tags = self._tags[bisect_left(self._tags, ((start,),)) : bisect_left(self._tags, ((end,),))]
+        return [tag for tag, other in tags if tag[1] <= end and not start <= other[0] < end]
 
-def _decoded(encoded: str) -> str:
-    if encoded[0] == "&":
-        # Reddit's API encodes entities a second time.
-        once = re.sub("^&(?:amp;)+", "&", encoded)
-        character = html.unescape(once)
-        return character.strip(ZERO_WIDTH) if len(character) == 1 else encoded
-    return {ZERO_WIDTH: "", WIDE_BRACKET: "["}.get(encoded, encoded[1:])
+    @cached_property
+    def _by_inner_edges(self) -> tuple[dict[int, Pair], dict[int, Pair]]:
+        return {p.opening[1]: p for p in self.pairs}, {p.closing[0]: p for p in self.pairs}
+
+    @cached_property
+    def _tags(self) -> list[tuple[Span, Span]]:
+        ways = (((p.opening, p.closing), (p.closing, p.opening)) for p in self.pairs)
+        return sorted(way for both in ways for way in both)

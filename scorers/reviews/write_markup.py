@@ -1,19 +1,19 @@
 """Write masks in each site's markup, so that no text can close or disable one.
 
-Each escape leaves its own output as it is, and `plain.py` undoes it for the model.
+Each escape leaves its own output as it is, and `escapes.py` undoes it for the model.
 """
 
 import re
-from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from scorers.options import MaskStyle
+from scorers.reviews.escapes import BACKSLASHED, WIDE_BRACKET, ZERO_WIDTH
 from scorers.reviews.read_markup import PLACEHOLDER, Marked
-from scorers.reviews.visible_text import BACKSLASHED, WIDE_BRACKET, ZERO_WIDTH
+from scorers.text.edits import EditedText
 from scorers.text.sentences import LINE
-from scorers.text.spans import Span, alternating, gaps, trimmed
+from scorers.text.spans import Span, alternating, gaps, trimmed, without
 
 Escape = Callable[[str], str]
 Stretch = tuple[str, bool]
@@ -33,15 +33,19 @@ class MaskWriter:
 def write_masks(marked: Marked, masks: list[Span], style: MaskStyle) -> str:
     text = marked.text
     if style == MaskStyle.PLACEHOLDER:
-        return PLACEHOLDER.join(text[start:end] for start, end in gaps(masks, 0, len(text)))
-    if not masks and style != MaskStyle.HTML:
+        return PLACEHOLDER.join(_unmarked(marked, *span) for span in gaps(masks, 0, len(text)))
+    if not (masks or marked.syntax or style == MaskStyle.HTML):
         return text
 
+    if style == MaskStyle.HTML:
+        marked = _unwrapped(marked)
     stretches = [
         ("".join(part for part, _ in run), hidden)
         for hidden, run in groupby(_stretches(marked, masks), key=lambda stretch: stretch[1])
     ]
-    if style == MaskStyle.HTML and any(UNESCAPED.search(part) for part, _ in stretches):
+    if style == MaskStyle.HTML and any(
+        UNESCAPED.search(HTML_BREAK.sub(" ", p)) for p, _ in stretches
+    ):
         stretches = [(part.replace("&", "&amp;"), hidden) for part, hidden in stretches]
     writer = WRITERS[style]
     written, before, quoted = [], "", False
@@ -55,12 +59,21 @@ def write_masks(marked: Marked, masks: list[Span], style: MaskStyle) -> str:
     return "".join(written)
 
 
+def _unmarked(marked: Marked, start: int, end: int) -> str:
+    return "".join(marked.text[a:b] for a, b in without(marked.syntax, start, end))
+
+
+def _unwrapped(marked: Marked) -> Marked:
+    """Turn hard wraps into spaces, so that only the line breaks that were meant become `<br>`."""
+    text = marked.text
+    spaces = [(span, re.sub("[\r\n]", " ", text[slice(*span)])) for span in marked.visible.wraps]
+    return replace(marked, text=EditedText(text, spaces).text)
+
+
 def _stretches(marked: Marked, masks: list[Span]) -> Iterator[Stretch]:
     """The text without its authors' marks. A mask holds one line, with no space at its ends."""
-    text, syntax = marked.text, marked.syntax
-    for (start, end), is_mask in alternating(masks, 0, len(text)):
-        marks = syntax[bisect_left(syntax, (start,)) : bisect_left(syntax, (end,))]
-        content = "".join(text[a:b] for a, b in gaps(marks, start, end))
+    for (start, end), is_mask in alternating(masks, 0, len(marked.text)):
+        content = _unmarked(marked, start, end)
         lines = (
             trimmed(content, (line.span() for line in LINE.finditer(content))) if is_mask else ()
         )
@@ -96,6 +109,11 @@ def _as_html(written: str) -> str:
     return {"<": "&lt;", ">": "&gt;"}.get(written) or _as_number(written)
 
 
+def _for_html(text: str) -> str:
+    """`<br>` keeps paragraphs in any container, where `<p>` would end the page's own."""
+    return "<br>".join(map(HTML_ESCAPE, HTML_BREAK.split(text)))
+
+
 def _for_discord(pattern: str, keep: str) -> Escape:
     """A backslash does not stop a pair of pipes from closing a mask. A zero-width space does."""
     backslashed = _escaping(pattern, lambda character: "\\" + character, keep)
@@ -109,6 +127,7 @@ LINK = r"\[[^\[\]`<>|\\!\r\n]*+\]\(https?://[^\s\[()`<>|\\!]*+\)"
 INDENT = r"\t|(?<![^\r\n>*+\-.)]) (?= {3,}+(?![\r\n]))"
 # After a tag's `>`, this would read as Reddit's opening mark when the text is masked again.
 BANG = r"(?:^|(?<=>)|(?<=&gt;))!"
+HTML_BREAK = re.compile(r"(?:<br\s*+/?>|</?p>)(?:\r\n?|\n)?|\r\n?|\n", re.IGNORECASE)
 HTML_ESCAPE = _escaping(f"[<>]|{BANG}", _as_html)
 GOODREADS_SYNTAX = rf"<|{BANG}|\((?=(?:view|hide) spoiler)"
 
@@ -147,5 +166,5 @@ WRITERS = {
             r"\[", lambda _: WIDE_BRACKET, keep=r"\[/?(?:[bius*]|strike|h[1-3]|o?list|quote)\]"
         ),
     ),
-    MaskStyle.HTML: MaskWriter('<span class="spoiler">', "</span>", HTML_ESCAPE, HTML_ESCAPE),
+    MaskStyle.HTML: MaskWriter('<span class="spoiler">', "</span>", _for_html, _for_html),
 }

@@ -1,23 +1,12 @@
-"""Cut records into batches, texts into pieces, and pieces into calls to the model."""
+"""Cut texts into pieces, pack them into windows, and group the rows into model calls."""
 
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import pairwise
 
 import numpy as np
 
-from scorers.runtime.tokenizers.tokens import Floats, Ints, Tokenizer
-
-
-def cut_by_size(sizes: Iterable[int], limit: int) -> Iterator[slice]:
-    """Consecutive runs that sum to at most `limit`. An item over it goes alone."""
-    totals = [0, *accumulate(sizes)]
-    start = 0
-    while start < len(totals) - 1:
-        stop = max(bisect_right(totals, totals[start] + limit) - 1, start + 1)
-        yield slice(start, stop)
-        start = stop
+from scorers.runtime.tokenizers.tokens import Floats, Ints, Tokenizer, Tokens
 
 
 @dataclass(frozen=True)
@@ -48,35 +37,86 @@ def plan_batches(lengths: Ints, budget: Budget) -> list[Ints]:
     return np.split(order, cuts) if placed else []
 
 
-class Pieces:
+class TokenRows:
+    """Consecutive stretches of a batch's tokens, each of which is one row of model input."""
+
+    def __init__(self, tokenizer: Tokenizer, tokens: Tokens, starts: Ints) -> None:
+        self.tokenizer, self.tokens, self.starts = tokenizer, tokens, starts
+        self.lengths = np.diff(starts, append=len(tokens.ids)) + 2
+        self._ids_then_padding = np.append(tokens.ids.astype(np.int64), 0)
+
+    def rows(self, chosen: Ints) -> tuple[Ints, Ints]:
+        """Return `[CLS] tokens [SEP]` padded with 0, and each cell's index in the batch, or -1."""
+        lengths = self.lengths[chosen]
+        columns = np.arange(-1, lengths.max() - 1)
+        places = np.where(columns < lengths[:, None] - 2, self.starts[chosen, None] + columns, -1)
+        places[:, 0] = -1
+        rows = self._ids_then_padding.take(places)
+        rows[:, 0] = self.tokenizer.cls
+        rows[np.arange(len(chosen)), lengths - 1] = self.tokenizer.sep
+        return rows, places
+
+
+class Pieces(TokenRows):
     """Every token of every text, in rows of at most `window`. Each text has at least one row."""
 
     def __init__(self, tokenizer: Tokenizer, texts: list[str], window: int) -> None:
-        self.tokens = tokenizer.encode(texts)
-        self._cls, self._sep = tokenizer.cls, tokenizer.sep
-        sizes = np.diff(self.tokens.bounds)
+        tokens = tokenizer.encode(texts)
+        sizes = np.diff(tokens.bounds)
         counts = np.maximum(-(-sizes // (window - 2)), 1)
         self.first_of_text = np.cumsum(counts) - counts
         self.text = np.repeat(np.arange(len(texts)), counts)
-        # Equal parts: a short last piece would be judged with no context.
+        # The parts are equal, because a short last piece would be judged with no context.
         part = np.arange(len(self.text)) - self.first_of_text[self.text]
-        self._starts = self.tokens.bounds[self.text] + part * sizes[self.text] // counts[self.text]
-        self.lengths = np.diff(self._starts, append=len(self.tokens.ids)) + 2
-        self._ids_then_padding = np.append(self.tokens.ids.astype(np.int64), 0)
-
-    def rows(self, pieces: Ints) -> tuple[Ints, Ints]:
-        """`[CLS] piece [SEP]` padded with 0, and each cell's index in the flat ids, or -1."""
-        lengths = self.lengths[pieces]
-        columns = np.arange(-1, lengths.max() - 1)
-        places = np.where(columns < lengths[:, None] - 2, self._starts[pieces, None] + columns, -1)
-        places[:, 0] = -1
-        rows = self._ids_then_padding.take(places)
-        rows[:, 0] = self._cls
-        rows[np.arange(len(pieces)), lengths - 1] = self._sep
-        return rows, places
+        starts = tokens.bounds[self.text] + part * sizes[self.text] // counts[self.text]
+        super().__init__(tokenizer, tokens, starts)
 
     def highest(self, features: Floats) -> Floats:
         """From a row for each piece to a row for each text: the one with the highest logit."""
         if len(self.text) == len(self.first_of_text):
             return features
         return features[np.lexsort((-features[:, 0], self.text))[self.first_of_text]]
+
+
+class Windows(TokenRows):
+    """Packs each document's consecutive pieces into rows of about equal length."""
+
+    NO_TOKENS = -30.0
+    """The logit of a piece in which the tokenizer found nothing."""
+
+    def __init__(self, pieces: Pieces, documents: Sequence[int], window: int) -> None:
+        """`documents` holds the bounds of each document's texts."""
+        self.pieces, sizes = pieces, (pieces.lengths - 2).tolist()
+        bounds = np.append(pieces.first_of_text, len(sizes))[list(documents)].tolist()
+        firsts = [
+            first + at
+            for first, last in pairwise(bounds)
+            for at in window_starts(sizes[first:last], window - 2)
+        ]
+        super().__init__(pieces.tokenizer, pieces.tokens, pieces.starts[firsts])
+        self.piece_of_token = np.append(np.repeat(np.arange(len(sizes)), sizes), -1)
+
+    def feed(self, chosen: Ints) -> tuple[dict[str, Ints], Ints]:
+        """Return the model's inputs, and each cell's index in the batch, or -1."""
+        rows, places = self.rows(chosen)
+        piece, every, last = self.piece_of_token[places], np.arange(len(rows)), self.lengths[chosen]
+        # [CLS] belongs to the first sentence, and [SEP] to the last.
+        piece[:, 0] = piece[:, 1]
+        piece[every, last - 1] = piece[every, last - 2]
+        return {"tokens": rows, "sentences": (piece - piece[:, :1] + 1) * (rows != 0)}, places
+
+    def by_piece(self, token_features: Floats) -> Floats:
+        """Every token carries its piece's features, so the first one stands for them all."""
+        features = token_features[self.pieces.starts]
+        features[self.pieces.lengths == 2] = self.NO_TOKENS
+        return features
+
+
+def window_starts(sizes: list[int], room: int) -> Iterator[int]:
+    left, filled, target = sum(sizes), 0, 0.0
+    for at, size in enumerate(sizes):
+        if not at or (size and filled and (filled + size > room or filled + size / 2 > target)):
+            yield at
+            filled, target = 0, left / max(-(-left // room), 1)
+        filled += size
+        left -= size

@@ -16,7 +16,7 @@ from scorers.options import Device
 from scorers.runtime import session as cpu_session
 from scorers.runtime.batching import Budget
 from scorers.runtime.metadata_inputs import TITLE, TITLE_TOKENS
-from scorers.runtime.session import OUTPUTS, Feed, Session, is_small
+from scorers.runtime.session import OUTPUTS, TOKEN_INPUTS, Feed, Session, is_small
 from scorers.runtime.tokenizers.tokens import Floats
 
 log = logging.getLogger("feedscore")
@@ -59,7 +59,8 @@ class FixedShapeSession(Session):
         def profile(rows: int, width: int) -> str:
             metadata = self._manifest.references[0].metadata
             more = [f"{name}:{rows}" + f"x{TITLE_TOKENS}" * (name == TITLE) for name in metadata]
-            return ",".join([f"tokens:{rows}x{width}", *more])
+            by_token = [f"{name}:{rows}x{width}" for name in ("tokens", "sentences")]
+            return ",".join([*by_token[: 2 if self._manifest.sentence_tokens else 1], *more])
 
         return {
             "trt_fp16_enable": True,
@@ -81,14 +82,18 @@ class FixedShapeSession(Session):
 
     def _bind(self, rows: int, width: int) -> Bound:
         binding, memory = self._session.io_binding(), "cpu" if self.device == "cpu" else "cuda"
-        shapes = {name: [rows, *shape[1:]] for name, shape in self._inputs.items()}
+        shapes = {
+            name: [rows, width] if name in TOKEN_INPUTS else [rows, *shape[1:]]
+            for name, shape in self._inputs.items()
+        }
         inputs = {
             name: ort.OrtValue.ortvalue_from_numpy(np.zeros(shape, np.int64), memory, 0)
-            for name, shape in (shapes | {"tokens": [rows, width]}).items()
+            for name, shape in shapes.items()
         }
         for name, buffer in inputs.items():
             binding.bind_ortvalue_input(name, buffer)
-        for name, shape in zip(OUTPUTS, [[rows, self.features], [rows, width]], strict=True):
+        features = [rows, width, self.features] if self.packs_sentences else [rows, self.features]
+        for name, shape in zip(OUTPUTS, [features, [rows, width]], strict=True):
             buffer = ort.OrtValue.ortvalue_from_shape_and_type(shape, np.float32, memory, 0)
             binding.bind_ortvalue_output(name, buffer)
         return binding, inputs
@@ -104,7 +109,10 @@ class FixedShapeSession(Session):
         given_rows, given_width = feed["tokens"].shape
         width = min(width for _, width in slot if width >= given_width)
         heights = [rows for rows, of_width in slot if of_width == width]
-        feed = feed | {"tokens": np.pad(feed["tokens"], ((0, 0), (0, width - given_width)))}
+        feed = feed | {
+            name: np.pad(feed[name], ((0, 0), (0, width - given_width)))
+            for name in TOKEN_INPUTS & feed.keys()
+        }
         results = []
         for start in range(0, given_rows, heights[-1]):
             count = min(heights[-1], given_rows - start)
@@ -119,6 +127,8 @@ class FixedShapeSession(Session):
             binding.synchronize_outputs()
             results.append([output[:count] for output in binding.copy_outputs_to_cpu()])
         features, attention = map(np.concatenate, zip(*results, strict=True))
+        if self.packs_sentences:
+            features = features[:, :given_width]
         return features, attention[:, :given_width]
 
 

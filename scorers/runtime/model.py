@@ -15,10 +15,11 @@ from model_store.errors import BundleError
 from model_store.manifest import TOKENIZER, Calibration
 from scorers.options import Device
 from scorers.runtime.attention import TopWords, top_words
-from scorers.runtime.batching import Pieces, plan_batches
+from scorers.runtime.batching import Pieces, Windows, plan_batches
+from scorers.runtime.cancellation import stop_if_abandoned
 from scorers.runtime.gpu import open_session, wants_gpu
 from scorers.runtime.metadata_inputs import Metadata, MetadataEncoder
-from scorers.runtime.session import ContextSession, is_small
+from scorers.runtime.session import ContextSession, Feed, is_small
 from scorers.runtime.tokenizers.loading import open_tokenizer
 from scorers.runtime.tokenizers.tokens import Floats
 
@@ -26,7 +27,7 @@ from scorers.runtime.tokenizers.tokens import Floats
 @dataclass(frozen=True)
 class Readings:
     features: Floats
-    """A row for each text. It opens with the text's logit when read alone."""
+    """A row for each text. Its first feature is the logit."""
     words: TopWords
 
 
@@ -64,27 +65,52 @@ class Model:
         return self
 
     def read_pieces(self, pieces: Pieces, metadata: Metadata) -> tuple[Floats, Floats]:
-        """The features of each piece, and the attention on each token."""
+        """Return the features of each piece, and the attention on each token."""
         features = np.empty((len(pieces.text), self.session.features), np.float32)
         # The spare last cell takes the attention on [CLS], [SEP] and padding.
         attention = np.empty(len(pieces.tokens.ids) + 1, np.float32)
         for batch in plan_batches(pieces.lengths, self.session.budget):
             rows, places = pieces.rows(batch)
             feed = {field: values[pieces.text[batch]] for field, values in metadata.items()}
-            features[batch], attention[places] = self.session.run(feed | {"tokens": rows})
-            self.progressed_at = time.monotonic()
-        if not (np.isfinite(features).all() and np.isfinite(attention[:-1]).all()):
-            raise FloatingPointError("the model's output is not a number")
-        return features, attention[:-1]
+            features[batch], attention[places] = self._run(feed | {"tokens": rows})
+        return _checked(features, attention[:-1])
 
-    def read(self, texts: list[str], metadata: Metadata) -> Readings:
-        """A text longer than the window gets the features of its highest piece."""
-        pieces = Pieces(self.tokenizer, texts, self.manifest.window)
-        features, attention = self.read_pieces(pieces, metadata)
-        # Across pieces, words count as much as their piece scored.
-        shares = calibrated(features[:, 0], self.manifest.calibration).astype(np.float32)
-        weighted = attention * np.repeat(shares, pieces.lengths - 2)
-        return Readings(pieces.highest(features), top_words(pieces.tokens, weighted))
+    def read_windows(self, windows: Windows) -> tuple[Floats, Floats]:
+        """Return the same for a model that reads several sentences in one input."""
+        features = np.empty((len(windows.tokens.ids) + 1, self.session.features), np.float32)
+        attention = np.empty(len(features), np.float32)
+        for batch in plan_batches(windows.lengths, self.session.budget):
+            feed, places = windows.feed(batch)
+            features[places], attention[places] = self._run(feed)
+        return _checked(windows.by_piece(features), attention[:-1])
+
+    def _run(self, feed: Feed) -> tuple[Floats, Floats]:
+        stop_if_abandoned()
+        outputs = self.session.run(feed)
+        self.progressed_at = time.monotonic()
+        return outputs
+
+    def tokenize(self, texts: list[str]) -> Pieces:
+        return Pieces(self.tokenizer, texts, self.manifest.sentence_tokens or self.manifest.window)
+
+    def read(self, pieces: Pieces, metadata: Metadata, documents: Sequence[int] = ()) -> Readings:
+        """Read each text. One that was cut into pieces gets the features of its highest.
+
+        `documents` holds the bounds of the texts that belong together. By default none do.
+        """
+        if self.manifest.sentence_tokens:
+            documents = documents or range(len(pieces.first_of_text) + 1)
+            features, attention = self.read_windows(
+                Windows(pieces, documents, self.manifest.window)
+            )
+        else:
+            features, attention = self.read_pieces(pieces, metadata)
+        if len(features) > len(pieces.first_of_text):
+            # Across pieces, words count as much as their piece scored.
+            shares = calibrated(features[:, 0], self.manifest.calibration).astype(np.float32)
+            whole = np.bincount(pieces.text)[pieces.text] == 1
+            attention = attention * np.repeat(np.where(whole, 1, shares), pieces.lengths - 2)
+        return Readings(pieces.highest(features), top_words(pieces.tokens, attention))
 
     def scores(self, features: Floats, documents: Sequence[int] = ()) -> list[float]:
         """Each run of rows between two of the bounds in `documents` is read together."""
@@ -94,3 +120,17 @@ class Model:
                 if first < last:
                     logits[first:last] = self.context.run(features=features[first:last])[0]
         return calibrated(logits, self.manifest.calibration).round(4).tolist()
+
+    def outcomes(self, features: Floats) -> Sequence[float | None]:
+        """Return the chance that each sentence gives away an outcome, if the model knows it."""
+        if not (calibration := self.manifest.outcome_calibration):
+            return [None] * len(features)
+        # Every outcome is a spoiler.
+        spoiler = calibrated(features[:, 0], self.manifest.calibration)
+        return np.minimum(calibrated(features[:, 1], calibration), spoiler).round(4).tolist()
+
+
+def _checked(features: Floats, attention: Floats) -> tuple[Floats, Floats]:
+    if not (np.isfinite(features).all() and np.isfinite(attention).all()):
+        raise FloatingPointError("the model's output is not a number")
+    return features, attention

@@ -22,6 +22,8 @@ except ModuleNotFoundError as missing:
     raise MissingExtraError("cpu", missing) from missing
 
 CPU = "CPUExecutionProvider"
+TOKEN_INPUTS = {"tokens", "sentences"}
+"""These have a value for each token. `sentences` numbers the sentences of a row from 1."""
 OUTPUTS = ["features", "attention"]
 SMALL_MODEL_BYTES = 8_000_000
 """Below this, waking more threads or a GPU costs more than it saves."""
@@ -88,16 +90,24 @@ class Session:
         if not providers.keys() <= set(self._session.get_providers()):
             raise DeviceError("ONNX Runtime could not load its libraries or found no GPU")
         self._inputs = {argument.name: argument.shape for argument in self._session.get_inputs()}
-        self.metadata_fields = [name for name in self._inputs if name != "tokens"]
-        self.features: int = self._session.get_outputs()[0].shape[1]
+        self.metadata_fields = [name for name in self._inputs if name not in TOKEN_INPUTS]
+        self.packs_sentences = "sentences" in self._inputs
+        self.features: int = self._session.get_outputs()[0].shape[-1]
 
     def _providers(self) -> dict[str, dict[str, object]]:
         return {CPU: {}}
 
     def run(self, feed: Feed) -> tuple[Floats, Floats]:
-        """The features of each row, and the attention on each token."""
+        """Return the features of each row (or token, if it packs sentences), and the attention."""
         features, attention = self._session.run(OUTPUTS, feed)
         return features, attention
+
+    def run_texts(self, feed: Feed) -> tuple[Floats, Floats]:
+        """Run rows that each hold one text, whichever way the model reads."""
+        if not self.packs_sentences:
+            return self.run(feed)
+        features, attention = self.run(feed | {"sentences": np.sign(feed["tokens"])})
+        return features[:, 0], attention
 
     def _shapes(self) -> list[tuple[int, int]]:
         return [(len(self._manifest.references), self._manifest.window)]
@@ -118,9 +128,8 @@ class Session:
                 n: np.array([each.metadata[n] for each in chosen]) for n in self.metadata_fields
             }
             expected = np.column_stack([[each.features for each in chosen], attention])
-            error = np.abs(
-                np.column_stack(self.run(metadata | {"tokens": tokens})) - expected
-            ).max()
+            found = self.run_texts(metadata | {"tokens": tokens})
+            error = np.abs(np.column_stack(found) - expected).max()
             if not error <= self._graph.tolerance:
                 raise DeviceError(
                     f"{self.device} computes the {self._manifest.kind} model wrongly: an output "

@@ -1,7 +1,9 @@
 """Half-open ranges of code points."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, cycle, pairwise
+from operator import itemgetter
 
 Span = tuple[int, int]
 
@@ -32,3 +34,15 @@ def trimmed(text: str, spans: Iterable[Span]) -> Iterator[Span]:
         stretch = text[start:end].lstrip()
         if stretch:
             yield end - len(stretch), end - len(stretch) + len(stretch.rstrip())
+
+
+def overlaps(spans: Sequence[Span], start: int, end: int) -> bool:
+    """Return whether a span meets any of `spans`, which are in order and apart."""
+    before = bisect_left(spans, (end,))
+    return before > 0 and spans[before - 1][1] > start
+
+
+def without(spans: Sequence[Span], start: int, end: int) -> list[Span]:
+    """Return what is left of a span once `spans`, which are in order and apart, are cut out."""
+    first = bisect_right(spans, start, key=itemgetter(1))
+    return gaps(spans[first : bisect_left(spans, (end,))], start, end)

@@ -1,4 +1,4 @@
-"""Every architecture that `feedscore train` offers, and how each is best trained."""
+"""The architectures that read one text at a time, and how each is best trained."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,7 +7,6 @@ import numpy as np
 from torch import Tensor, nn
 
 from scorers.options import Kind
-from scorers.training import posts, reviews
 from scorers.training.examples import WINDOW, Examples
 from scorers.training.loop import Schedule
 from scorers.training.losses import CrossEntropy, Loss, MarginRanking, SourceBiased
@@ -87,7 +86,7 @@ ARCHITECTURES = {
         "bilstm": _for_titles(titles.BiLstm, STUDY, MarginRanking),
     },
     Kind.REVIEWS: {
-        "feedscore": Architecture(_encoder, FINE_TUNING, SourceBiased, context=NEIGHBOURS),
+        "neighbours": Architecture(_encoder, FINE_TUNING, SourceBiased, context=NEIGHBOURS),
         "encoder": Architecture(_encoder, FINE_TUNING, SourceBiased),
         "bao": Architecture(_bao, Schedule(5, 64, 3e-3), SourceBiased, ["item_title"]),
         "spoilernet": Architecture(
@@ -99,4 +98,3 @@ ARCHITECTURES = {
         ),
     },
 }
-TASKS = {Kind.POSTS: posts, Kind.REVIEWS: reviews}

@@ -1,7 +1,7 @@
 """What `feedscore train` was asked to do, and the tables that it reads for that."""
 
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +13,7 @@ from scorers.evaluation import datasets
 from scorers.evaluation.datasets import Reader, ReadOptions
 from scorers.events.files import DataSource
 from scorers.options import Kind
+from scorers.training.loop import Schedule
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,11 @@ class TrainingJob:
     tests: list[DataSource] = field(default_factory=list)
     teachers: list[str] = field(default_factory=list)
     unlabelled: list[DataSource] = field(default_factory=list)
+    start_from: str | None = None
+    """A bundle whose weights replace the base model."""
     link_encoder: bool = False
     credits: Path | None = None
+    history: str = ""
     epochs: int | None = None
     learning_rate: float | None = None
     base_rate: float = 0.03
@@ -37,8 +41,6 @@ class TrainingJob:
 
     def read(self, reader: Reader) -> tuple[pd.DataFrame, list[Dataset]]:
         """Every source's rows, and a record of where they came from."""
-        if self.unlabelled and not self.teachers:
-            raise DataError("unlabelled text needs a --teacher to label it")
         try:
             credits = tomllib.loads(self.credits.read_text("utf-8")) if self.credits else {}
         except tomllib.TOMLDecodeError as error:
@@ -52,6 +54,15 @@ class TrainingJob:
         for use, sources, fixed in uses:
             for source in sources:
                 parts.append(reader(source, self.read_options).assign(**fixed))
+                taught = "teacher" in parts[-1] and parts[-1].teacher.notna().all()
+                if use == "distillation" and not (self.teachers or taught):
+                    raise DataError(f"{source.name} is unlabelled, and needs a --teacher")
                 about = {"file": source.name, "use": use, "rows": len(parts[-1])}
                 provenance.append(Dataset.model_validate(credits.get(source.name, {}) | about))
         return datasets.joined(parts), provenance
+
+    def schedule(self, usual: Schedule) -> Schedule:
+        epochs = usual.epochs if self.epochs is None else self.epochs
+        return replace(
+            usual, epochs=epochs, learning_rate=self.learning_rate or usual.learning_rate
+        )

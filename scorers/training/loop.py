@@ -46,7 +46,8 @@ def fit(
     checkpoint: Path | None = None,
 ) -> None:
     """Leave `parts` as they were after the epoch that did best on dev data."""
-    steps = sum(map(len, epochs))
+    if not (steps := sum(map(len, epochs))):
+        return
     trained = [weight for weight in parts.to(DEVICE).parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(trained, learning_rate, fused=True)
     state: dict[str, Any] = {"epoch": 0, "batch": 0, "quality": -np.inf, "best": None}

@@ -1,38 +1,23 @@
 """What is particular to training on posts."""
 
 import numpy as np
-import pandas as pd
-from sklearn.linear_model import LogisticRegression
 
-from model_store.manifest import Calibration
-from scorers.errors import DataError
+from model_store.bundle import Bundle
 from scorers.posts import dataset, metrics
-from scorers.runtime.tokenizers.tokens import Floats
+from scorers.training import train as recipe
+from scorers.training.calibration import platt
+from scorers.training.job import TrainingJob
 
-read, measures = dataset.read, metrics.measures
-
-
-def check(rows: pd.DataFrame, split: str) -> None:
-    if rows.label.nunique() < 2:
-        raise DataError(
-            f"the {split} rows need posts with different scores: "
-            "give more posts with a `score` column, or their scores in --labels"
-        )
-
-
-def worth_learning(posts: pd.DataFrame, seed: int) -> pd.Series:
-    return posts.label.notna()
+TASK = recipe.Task(
+    read=dataset.read,
+    measures=metrics.measures,
+    needs="posts with different scores: "
+    "give more posts with a `score` column, or their scores in --labels",
+    worth_learning=lambda posts, _: posts.label.notna(),
+    quality=lambda posts, logits: float(np.corrcoef(logits, posts.label)[0, 1]),
+    calibrate=lambda posts, logits, _: (platt(logits, posts.label), None),
+)
 
 
-def quality(posts: pd.DataFrame, logits: Floats) -> float:
-    return float(np.corrcoef(logits, posts.label)[0, 1])
-
-
-def calibrate(posts: pd.DataFrame, logits: Floats, _: float) -> tuple[Calibration, None]:
-    """Logistic regression on a fraction: each post counts as part success, part failure."""
-    fitted = LogisticRegression(C=100).fit(
-        np.tile(logits, 2)[:, None],
-        np.repeat([1, 0], len(logits)),
-        sample_weight=np.concatenate([posts.label, 1 - posts.label]),
-    )
-    return Calibration(slope=fitted.coef_[0, 0], intercept=fitted.intercept_[0]), None
+def train(job: TrainingJob) -> Bundle:
+    return recipe.train(job, TASK)

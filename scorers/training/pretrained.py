@@ -10,6 +10,8 @@ import transformers
 from torch import Tensor
 from torch.nn import functional
 
+from model_store.bundle import Bundle
+from model_store.manifest import TOKENIZER
 from scorers.errors import TrainingError
 from scorers.runtime.tokenizers.loading import open_tokenizer
 from scorers.runtime.tokenizers.subwords import ID_SHIFT
@@ -47,12 +49,30 @@ class Pretrained:
             0,
             "WordPiece",
         )
+        # A folder's full path would say more about this machine than about the model.
+        shown = Path(name).name if Path(name).is_dir() else name
+        return cls._of(shown, encoder, orjson.dumps(fields), wordpiece)
+
+    @classmethod
+    def untrained(cls, bundle: Bundle, config: dict[str, Any]) -> "Pretrained":
+        """Build a bundle's encoder with random weights, which the caller then replaces."""
+        encoder = transformers.AutoModel.from_config(
+            transformers.AutoConfig.for_model(**config), attn_implementation="eager"
+        )
+        manifest, tokenizer_json = bundle.manifest, (bundle.folder / TOKENIZER).read_bytes()
+        return cls._of(manifest.reference, encoder, tokenizer_json, manifest.wordpiece)
+
+    @classmethod
+    def _of(cls, name: str, encoder: Any, tokenizer_json: bytes, wordpiece: bool) -> "Pretrained":
         vectors = encoder.get_input_embeddings().weight.detach().float()
         vectors = vectors if wordpiece else functional.pad(vectors, (0, 0, ID_SHIFT, 0))
         with tempfile.NamedTemporaryFile() as file:
-            file.write(tokenizer_json := orjson.dumps(fields))
+            file.write(tokenizer_json)
             file.flush()
             tokenizer = open_tokenizer(Path(file.name), wordpiece)
-        # A folder's full path would say more about this machine than about the model.
-        shown = Path(name).name if Path(name).is_dir() else name
-        return cls(shown, encoder.float(), vectors, tokenizer, tokenizer_json, wordpiece)
+        return cls(name, encoder.float(), vectors, tokenizer, tokenizer_json, wordpiece)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        fields = orjson.loads(self.encoder.config.to_json_string())
+        return {name: value for name, value in fields.items() if not name.startswith("_")}

@@ -2,30 +2,18 @@
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
-from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from model_store.manifest import Calibration
-from scorers.errors import DataError
+from model_store.bundle import Bundle
 from scorers.reviews import dataset, metrics
 from scorers.runtime.tokenizers.tokens import Floats
+from scorers.training import train as recipe
+from scorers.training import windows
+from scorers.training.calibration import to_base_rate
+from scorers.training.job import TrainingJob
 
-RECALL_WEIGHT = 1.5
-"""The beta of the F score that sets the threshold: a missed spoiler is the worse mistake."""
 CLEAN_PER_SPOILER = 12
 """A source's further clean sentences add training time, and little else."""
-
-read, measures = dataset.read, metrics.measures
-
-
-def check(rows: pd.DataFrame, split: str) -> None:
-    if rows.label.nunique() < 2:
-        raise DataError(
-            f"the {split} rows need both spoilers and clean sentences: "
-            "give more reviews with their authors' marks, or a `spoiler` column"
-        )
 
 
 def worth_learning(sentences: pd.DataFrame, seed: int) -> pd.Series:
@@ -41,22 +29,16 @@ def quality(sentences: pd.DataFrame, logits: Floats) -> float:
     return float(np.mean([roc_auc_score(r.label, logits[r.index]) for r in sources or [sentences]]))
 
 
-def calibrate(sentences: pd.DataFrame, logits: Floats, rate: float) -> tuple[Calibration, float]:
-    """Platt scaling, so that the source with the share of spoilers nearest `rate` averages that.
+TASK = recipe.Task(
+    read=dataset.read,
+    measures=metrics.measures,
+    needs="both spoilers and clean sentences: "
+    "give more reviews with their authors' marks, or a `spoiler` column",
+    worth_learning=worth_learning,
+    quality=quality,
+    calibrate=to_base_rate,
+)
 
-    The threshold has the best F score that those probabilities expect.
-    """
-    inputs = np.column_stack([logits, pd.get_dummies(sentences.source)])
-    slope = LogisticRegression(C=100, max_iter=1000).fit(inputs, sentences.label).coef_[0, 0]
-    nearest = (sentences.groupby("source").label.mean() - rate).abs().idxmin()
-    scaled = slope * logits[sentences.source == nearest].astype(np.float64)
-    reach = np.abs(scaled).max() + 30
-    intercept = brentq(lambda shift: expit(scaled + shift).mean() - rate, -reach, reach)
 
-    chances = np.sort(expit(scaled + intercept))[::-1]
-    hidden = np.arange(1, len(chances) + 1)
-    f_scores = chances.cumsum() / (RECALL_WEIGHT**2 * chances.sum() + hidden)
-    # Sentences just below the last one hidden should stay so, and those at it stay hidden.
-    last = int(f_scores.argmax())
-    threshold = np.sqrt(chances[last] * chances[min(last + 1, len(chances) - 1)])
-    return Calibration(slope=slope, intercept=intercept), max(round(float(threshold), 3), 0.001)
+def train(job: TrainingJob) -> Bundle:
+    return (windows if job.architecture == "feedscore" else recipe).train(job, TASK)

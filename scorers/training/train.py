@@ -2,7 +2,8 @@
 
 import hashlib
 import logging
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional
 
 from model_store.bundle import Bundle
-from model_store.manifest import Manifest
+from model_store.manifest import Calibration, Manifest
 from scorers.errors import DataError, TrainingError
 from scorers.evaluation import datasets, inference
-from scorers.evaluation.bootstrap import Scores, estimate
+from scorers.evaluation.bootstrap import Measure, Scores, estimate
+from scorers.evaluation.datasets import Reader
 from scorers.options import Device
 from scorers.runtime.metadata_inputs import TITLE, MetadataEncoder
 from scorers.runtime.model import Model, calibrated
@@ -25,7 +28,6 @@ from scorers.runtime.tokenizers.tokens import Floats, Ints
 from scorers.training import loop
 from scorers.training.architectures import (
     ARCHITECTURES,
-    TASKS,
     Architecture,
     Context,
     NetworkInputs,
@@ -47,19 +49,36 @@ TEACHER_WEIGHT = 0.5
 """Of the squared distance from the teachers' logit, beside the loss on the label."""
 
 
-def train(job: TrainingJob) -> Bundle:
+@dataclass(frozen=True)
+class Task:
+    """What is particular to one kind's training."""
+
+    read: Reader
+    measures: Callable[[pd.DataFrame], Iterable[Measure]]
+    needs: str
+    """What to tell a user whose rows all have one label."""
+    worth_learning: Callable[[pd.DataFrame, int], pd.Series]
+    quality: Callable[[pd.DataFrame, Floats], float]
+    calibrate: Callable[[pd.DataFrame, Floats, float], tuple[Calibration, float | None]]
+
+    def split(self, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        rows = {name: table[table.split == name].reset_index(drop=True) for name in datasets.SHARES}
+        for name, some in rows.items():
+            if some.label.isna().all() if name != "train" else some.empty:
+                raise DataError(f"no {name} rows: give more data, or a `split` column")
+        for name in "train", "dev":
+            if rows[name].label.nunique() < 2:
+                raise DataError(f"the {name} rows need {self.needs}")
+        return rows
+
+
+def train(job: TrainingJob, task: Task) -> Bundle:
     architecture = _architecture(job)
     teachers = [job.store.find(job.kind, name) for name in job.teachers]
-    task = TASKS[job.kind]
     table, provenance = job.read(task.read)
-    rows = {split: table[table.split == split].reset_index(drop=True) for split in datasets.SHARES}
+    rows = task.split(table)
     for split in "dev", "test":
         rows[split] = rows[split][rows[split].label.notna()].reset_index(drop=True)
-    for split, some in rows.items():
-        if some.empty:
-            raise DataError(f"no {split} rows: give more data, or a `split` column")
-    task.check(rows["train"], "train")
-    task.check(rows["dev"], "dev")
 
     learnt = _to_learn(rows["train"], task.worth_learning(rows["train"], job.seed), job)
     known = _known(learnt[learnt.label.notna()], architecture.metadata)
@@ -73,11 +92,15 @@ def train(job: TrainingJob) -> Bundle:
     training, dev, test = prepared(learnt), prepared(rows["dev"]), prepared(rows["test"])
     sizes = {field: len(names) + 1 for field, names in known.items()}
     network = architecture.build(NetworkInputs(pretrained, training, sizes))
-    checkpoint = _checkpoint(job, architecture, teachers, training)
+    checkpoint = checkpoint_path(
+        job,
+        (architecture.schedule, [each.manifest.version for each in teachers]),
+        [training.pieces.tokens.ids, training.table.label, *training.metadata.values()],
+    )
     quick_dev = prepared(dev.table[task.worth_learning(dev.table, 0)].reset_index(drop=True))
     log.info("training on %d rows, on %s", len(learnt), loop.DEVICE.type)
     taught = _taught(teachers, learnt, checkpoint)
-    _fit_network(job, architecture, network, training, quick_dev, taught, checkpoint)
+    _fit_network(job, task, architecture, network, training, quick_dev, taught, checkpoint)
 
     with loop.in_bf16(network.half_precision):
         dev_features, context = dev.features(network), None
@@ -85,7 +108,9 @@ def train(job: TrainingJob) -> Bundle:
     if plan := architecture.context:
         own = (dev.table, dev_features) if plan.split == "dev" else (rows["train"], None)
         features = prepared(own[0]).features(network) if own[1] is None else own[1]
-        context = _fit_context(job, architecture, plan, own[0], features, dev.table, dev_features)
+        context = _fit_context(
+            job, task, architecture, plan, own[0], features, dev.table, dev_features
+        )
     dev_logits = _in_context(context, dev.table, dev_features)
     calibration, threshold = task.calibrate(dev.table, dev_logits, job.base_rate)
     manifest = Manifest(
@@ -95,6 +120,7 @@ def train(job: TrainingJob) -> Bundle:
         base_model=pretrained.name,
         teachers=[f"{each.manifest.name} ({each.manifest.base_model})" for each in teachers],
         command=job.command,
+        history=job.history,
         window=WINDOW,
         wordpiece=pretrained.wordpiece,
         known=known,
@@ -120,22 +146,17 @@ def train(job: TrainingJob) -> Bundle:
         if context:
             metrics["test, each sentence alone"] = figures(test.table, served.scores(test_features))
         published = job.store.publish(staged.with_metrics(metrics))
-    for path in checkpoint.parent.glob(f"{checkpoint.name}*"):
-        path.unlink()
+    remove_checkpoint(checkpoint)
     return published
 
 
 def _architecture(job: TrainingJob) -> Architecture:
     offered = ARCHITECTURES[job.kind]
     if job.architecture not in offered:
-        raise TrainingError(f"no architecture {job.architecture!r}: choose from {list(offered)}")
-    usual = offered[job.architecture].schedule
-    schedule = replace(
-        usual,
-        epochs=job.epochs or usual.epochs,
-        learning_rate=job.learning_rate or usual.learning_rate,
-    )
-    return replace(offered[job.architecture], schedule=schedule)
+        names = list(dict.fromkeys(["feedscore", *offered]))
+        raise TrainingError(f"no architecture {job.architecture!r}: choose from {names}")
+    chosen = offered[job.architecture]
+    return replace(chosen, schedule=job.schedule(chosen.schedule))
 
 
 def _to_learn(rows: pd.DataFrame, worthwhile: pd.Series, job: TrainingJob) -> pd.DataFrame:
@@ -160,18 +181,21 @@ def _known(rows: pd.DataFrame, fields: list[str]) -> dict[str, list[str]]:
     }
 
 
-def _checkpoint(
-    job: TrainingJob, architecture: Architecture, teachers: list[Bundle], training: Examples
-) -> Path:
-    """Named for all that decides the training, so that only the same job resumes from it."""
-    versions = [teacher.manifest.version for teacher in teachers]
-    plan = job.kind, job.architecture, job.base_model, job.seed, architecture.schedule, versions
-    digest = hashlib.sha256(repr(plan).encode())
-    for array in training.pieces.tokens.ids, training.table.label, *training.metadata.values():
+def checkpoint_path(job: TrainingJob, plan: object, arrays: Iterable[ArrayLike]) -> Path:
+    """Name the file for all that decides the training, so that only the same job resumes it."""
+    digest = hashlib.sha256(
+        repr((job.kind, job.architecture, job.base_model, job.seed, plan)).encode()
+    )
+    for array in arrays:
         digest.update(np.ascontiguousarray(array).data)
     folder = job.store.folder / "checkpoints"
     folder.mkdir(parents=True, exist_ok=True)
     return folder / digest.hexdigest()[:16]
+
+
+def remove_checkpoint(checkpoint: Path) -> None:
+    for path in checkpoint.parent.glob(f"{checkpoint.name}*"):
+        path.unlink()
 
 
 def _taught(teachers: list[Bundle], rows: pd.DataFrame, checkpoint: Path) -> Tensor | None:
@@ -191,6 +215,7 @@ def _taught(teachers: list[Bundle], rows: pd.DataFrame, checkpoint: Path) -> Ten
 
 def _fit_network(
     job: TrainingJob,
+    task: Task,
     architecture: Architecture,
     network: Network,
     training: Examples,
@@ -214,7 +239,7 @@ def _fit_network(
 
     def dev_quality() -> float:
         with loop.in_bf16(network.half_precision):
-            return float(TASKS[job.kind].quality(dev.table, dev.features(network)[:, 0]))
+            return float(task.quality(dev.table, dev.features(network)[:, 0]))
 
     random = np.random.default_rng(job.seed)
     epochs = [training.shuffled(schedule.batch_size, random) for _ in range(schedule.epochs)]
@@ -224,6 +249,7 @@ def _fit_network(
 
 def _fit_context(
     job: TrainingJob,
+    task: Task,
     architecture: Architecture,
     plan: Context,
     rows: pd.DataFrame,
@@ -247,7 +273,7 @@ def _fit_context(
         return total
 
     def dev_quality() -> float:
-        return float(TASKS[job.kind].quality(dev, _in_context(context, dev, dev_features)))
+        return float(task.quality(dev, _in_context(context, dev, dev_features)))
 
     random, batches = np.random.default_rng(job.seed), -(-len(spans) // plan.schedule.batch_size)
     epochs = [

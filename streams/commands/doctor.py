@@ -27,6 +27,8 @@ def doctor(settings: Settings) -> None:
 def _checks(settings: Settings) -> Iterator[tuple[str, Check]]:
     yield "Kafka", lambda: uvloop.run(_kafka(settings))
     yield "topics", lambda: uvloop.run(_topics(settings))
+    yield "ACLs", lambda: uvloop.run(_acls(settings))
+    yield "offsets", lambda: uvloop.run(_offsets(settings))
     yield "Redis", partial(_redis, settings)
     yield "ONNX Runtime", _runtime
     for kind in settings.served:
@@ -45,9 +47,46 @@ async def _topics(settings: Settings) -> str:
     from streams.kafka import topics
 
     partitions = await topics.require(settings, settings.topics)
-    limit = await topics.message_limit(settings, settings.outputs)
+    limit = (await topics.limits(settings, settings.outputs)).max_bytes
     counts = ", ".join(f"{name} ({partitions[name]})" for name in settings.topics)
     return f"{counts}; outputs of up to {limit} bytes"
+
+
+async def _acls(settings: Settings) -> str:
+    from streams.kafka.acls import missing_acls
+    from streams.kafka.connection import open_admin
+
+    read, write = list(settings.topics), list(settings.outputs)
+    async with open_admin(settings) as admin:
+        if (
+            Kind.REVIEWS in settings.served
+            and settings.decisions_topic in await admin.list_topics()
+        ):
+            read += settings.corrections_topic, settings.decisions_topic
+            write.append(settings.decisions_topic)
+        if missing := await missing_acls(settings, read, write):
+            raise FeedscoreError(f"this user needs {'; '.join(missing)}")
+    return "this user may join the group, read the topics and write the outputs"
+
+
+async def _offsets(settings: Settings) -> str:
+    from streams.kafka.connection import open_admin, open_consumer
+    from streams.kafka.consumer import SKIPPED
+
+    inputs = list(map(settings.topic, settings.served))
+    async with open_admin(settings) as admin, open_consumer(settings) as consumer:
+        found = await admin.list_consumer_group_offsets(settings.group)
+        committed = {tp: at for tp, at in found.items() if tp.topic in inputs and at.offset >= 0}
+        oldest = await consumer.beginning_offsets(list(committed)) if committed else {}
+    lost = sum(max(oldest[tp] - at.offset, 0) for tp, at in committed.items())
+    notes = (at.metadata for at in committed.values())
+    lost += sum(int(note.removeprefix(SKIPPED)) for note in notes if note.startswith(SKIPPED))
+    if lost:
+        raise FeedscoreError(
+            f"retention removed {lost} records before the group {settings.group} read them: "
+            "send them again, and raise retention.ms or add workers"
+        )
+    return "retention has removed nothing that is unread"
 
 
 def _redis(settings: Settings) -> str:

@@ -108,9 +108,11 @@ def create(
     ] = None,
 ) -> None:
     """Create the topics that are missing."""
-    from streams.kafka import topics
+    from streams.kafka import decisions, topics
 
     created = uvloop.run(topics.create(settings, settings.topics, partitions, replication))
+    if Kind.REVIEWS in settings.served:
+        created += uvloop.run(decisions.create_topics(settings, replication))
     log.info("created %s", ", ".join(created) or "nothing: all the topics exist")
 
 

@@ -10,6 +10,7 @@ from pydantic import SecretStr
 from typer import Option
 
 from scorers import Kind
+from scorers.events.corrections import Corrections
 from scorers.events.files import DataSource
 from streams.settings import Settings
 
@@ -21,6 +22,7 @@ FIELDS = [f"{kind}_fields" for kind in Kind]
 RUNNING = ["device", "threads", "models", "encoder"]
 SCORING = [*RUNNING, "threshold", "mask_style", "hide_out_of_scope"]
 
+CORRECTIONS = "corrections"
 FORMATS = "JSON Lines, a JSON array, CSV, TSV or Parquet, gzipped or not"
 MODEL = "A name, name@version or a bundle's folder."
 Model = Annotated[str, Option(help=MODEL)]
@@ -68,3 +70,9 @@ def label_source(settings: Settings, labels: str) -> DataSource:
     from streams.kafka.range_reader import TopicRange
 
     return TopicRange.freeze(settings, labels.removeprefix("topic:")).as_source()
+
+
+def read_corrections(settings: Settings) -> dict[str, Corrections]:
+    from streams.kafka.decisions import read_all
+
+    return read_all(settings)

@@ -10,6 +10,7 @@ from typer import Exit, Option, Typer
 from scorers import Kind
 from scorers.events.files import DataSource
 from streams.commands.options import (
+    CORRECTIONS,
     FIELDS,
     MODEL,
     SCORING,
@@ -19,6 +20,7 @@ from streams.commands.options import (
     Since,
     Until,
     label_source,
+    read_corrections,
     with_settings,
 )
 from streams.commands.output import write_json, write_sections
@@ -28,7 +30,7 @@ from streams.settings import Settings
 app = Typer()
 
 GATE_FAILED = 3
-MARKS = "marks"
+BY_SENTENCE = "marks", CORRECTIONS
 
 
 @app.command(epilog="Example: feedscore replay posts --since 7d --against mine --report a.html")
@@ -45,7 +47,7 @@ def replay(
         str | None, Option(help="FROM-TO, or PARTITION:FROM-TO with commas. TO is left out.")
     ] = None,
     labels: Annotated[
-        str | None, Option(help="By id, from a file or topic:NAME; or `marks`, the authors' own.")
+        str | None, Option(help="By id, from a file or topic:NAME; or `marks` or `corrections`.")
     ] = None,
     gate: Annotated[
         Literal["not-worse", "better"] | None,
@@ -68,7 +70,7 @@ def replay(
         "--since, --until and --offsets choose from a topic, not a file": file
         and (since or until or offsets),
         "--gate needs --against and --labels": gate and not (against and labels),
-        "--labels marks is for reviews": labels == MARKS and kind != Kind.REVIEWS,
+        f"--labels {labels} is for reviews": labels in BY_SENTENCE and kind != Kind.REVIEWS,
         "--backfill reads the topic to its end, or it could bring back what was deleted later: "
         "give it no --file, --until, --offsets or --output-topic": backfill
         and (file or until or offsets or output_topic),
@@ -92,10 +94,16 @@ def replay(
     frozen = (
         None if file else TopicRange.freeze(settings, settings.topic(kind), since, until, offsets)
     )
-    cache = rescoring.BatchCache() if labels == MARKS else None
-    scorers = [settings.scorer(kind, name, cache) for name in filter(None, [model, against])]
+    cache = rescoring.BatchCache() if labels in BY_SENTENCE else None
+    # What is published keeps the moderators' corrections. A mere comparison shows the models' own.
+    publishes = kind == Kind.REVIEWS and (backfill or output_topic)
+    corrections = read_corrections(settings) if publishes or labels == CORRECTIONS else None
+    applied = corrections if publishes else None
+    scorers = [
+        settings.scorer(kind, name, cache, applied) for name in filter(None, [model, against])
+    ]
     known = None
-    if labels and labels != MARKS:
+    if labels and labels not in BY_SENTENCE:
         known = quality.read_labels(kind, label_source(settings, labels), settings.fields(kind))
     if frozen:
         batches = rescoring.topic_batches(frozen, scorers[0].batch_bytes)
@@ -108,7 +116,7 @@ def replay(
         batches = rescoring.file_batches(source, scorers[0].parser.columns, scorers[0].batch_bytes)
         ranges = [{"file": source.name}]
 
-    job = rescoring.Rescoring(kind, scorers, cache)
+    job = rescoring.Rescoring(kind, scorers, cache, corrections if labels == CORRECTIONS else None)
     gc.freeze()
     with ExitStack() as stack:
         topic = settings.scored_topic(kind) if backfill else output_topic
@@ -119,7 +127,7 @@ def replay(
     used |= {"fields": settings.fields(kind)}  # type: ignore[dict-item]
     if scorers[0].hides:
         used |= settings.model_dump(include={"mask_style", "hide_out_of_scope"})
-    questions = Questions(known, labels == MARKS, top, gate, margin)
+    questions = Questions(known, labels in BY_SENTENCE, top, gate, margin)
     found = make_report(job, questions, ranges, frozen.notes if frozen else [], used)
     if report:
         write_page(report, found.heading, found.sections)

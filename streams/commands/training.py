@@ -14,6 +14,7 @@ from scorers.errors import DataError, MissingExtraError
 from scorers.events.files import DataSource
 from scorers.kinds import KINDS
 from streams.commands.options import (
+    CORRECTIONS,
     FIELDS,
     FORMATS,
     RUNNING,
@@ -23,6 +24,7 @@ from streams.commands.options import (
     Since,
     Until,
     label_source,
+    read_corrections,
     with_settings,
 )
 from streams.commands.output import write_figures, write_json, write_sections, write_table
@@ -38,7 +40,9 @@ app = Typer()
 
 Files = Annotated[list[Path] | None, Argument(help=f"{FORMATS}.")]
 Topic = Annotated[str | None, Option(help="Read this topic, with or in place of files.")]
-Labels = Annotated[str | None, Option(help="Scores or ratings by id: a file, or topic:NAME.")]
+Labels = Annotated[
+    str | None, Option(help="Scores or ratings by id, from a file or topic:NAME; or `corrections`.")
+]
 Split = Annotated[
     Literal["train", "dev", "test", "all"] | None,
     Option(help="Rows to use. By default: test in a file with a `split` column, else all."),
@@ -62,6 +66,9 @@ def train(
     base_model: Annotated[
         str, Option(help="An encoder on Hugging Face, or a folder.")
     ] = "sentence-transformers/all-MiniLM-L6-v2",
+    start_from: Annotated[
+        str | None, Option("--from", help="Reviews: continue from this model's weights.")
+    ] = None,
     teacher: Annotated[list[str] | None, Option(help="A model to distil.")] = None,
     unlabelled: Annotated[list[Path] | None, Option(help="Text for the teachers to label.")] = None,
     test: Annotated[list[Path] | None, Option(help="A file to evaluate on only.")] = None,
@@ -75,7 +82,12 @@ def train(
         bool, Option("--link-encoder", help="Books: name the encoder, and do not copy it in.")
     ] = False,
     credits: Annotated[Path | None, Option(exists=True, help="TOML: each file's terms.")] = None,
-    epochs: Annotated[int | None, Option(min=1)] = None,
+    history: Annotated[
+        Path | None, Option(exists=True, help="Markdown for the card: how the base model was made.")
+    ] = None,
+    epochs: Annotated[
+        int | None, Option(min=0, help="0 only quantises and calibrates a trained reviews model.")
+    ] = None,
     learning_rate: Annotated[float | None, Option(min=0)] = None,
     most_rows: MostRows = MAX_ROWS,
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
@@ -83,6 +95,8 @@ def train(
 ) -> None:
     """Train in torch, export to ONNX and publish a bundle. Run it again to resume."""
     check_name(name)
+    if (start_from or epochs == 0) and (kind, architecture) != (Kind.REVIEWS, "feedscore"):
+        raise DataError("--from and --epochs 0 are for the feedscore architecture for reviews")
     sources = _sources(settings, files, topic, since, until)
     try:
         from scorers.training.job import TrainingJob
@@ -102,6 +116,8 @@ def train(
         tests=list(map(DataSource.of_file, test or [])),
         teachers=teacher or [],
         unlabelled=list(map(DataSource.of_file, unlabelled or [])),
+        start_from=start_from,
+        history=history.read_text("utf-8") if history else "",
         link_encoder=link_encoder,
         credits=credits,
         epochs=epochs,
@@ -221,10 +237,16 @@ def _read_options(
 ) -> "ReadOptions":
     from scorers.evaluation.datasets import ReadOptions
 
+    source = corrections = None
     if labels and kind == Kind.REVIEWS:
-        raise DataError("reviews take no --labels: they learn from marks or a `spoiler` column")
-    source = label_source(settings, labels) if labels else None
-    return ReadOptions(settings.fields(kind), source, split_by, most_rows)
+        if labels != CORRECTIONS:
+            raise DataError(
+                f"reviews take only `--labels {CORRECTIONS}`; other labels go in the rows"
+            )
+        corrections = read_corrections(settings)
+    elif labels:
+        source = label_source(settings, labels)
+    return ReadOptions(settings.fields(kind), source, corrections, split_by, most_rows)
 
 
 def _table(

@@ -1,6 +1,6 @@
 """What requests and responses hold, and their limits."""
 
-from typing import Annotated
+from typing import Annotated, Any, NotRequired
 
 import orjson
 from aiohttp import web
@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from scorers import Kind
 from scorers.events.inputs import MAX_NAME_CHARACTERS, Id
-from scorers.events.outputs import ScoredPost
+from scorers.events.outputs import ScoredPost, ScoredReview
 from streams.worker.health import State
 
 MAX_IDS = 1000
@@ -24,6 +24,34 @@ class FeedQuery(BaseModel):
     ] = None
     limit: Annotated[int, Field(ge=1, le=500)] = 25
     cursor: Annotated[str | None, Field(description="The `next` of the page before.")] = None
+
+
+class MaskQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    timeout: Annotated[float, Field(ge=0, le=60, description="Seconds to wait for the model.")] = 2
+
+
+class QueueQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    limit: Annotated[int, Field(ge=1, le=500)] = 25
+
+
+class QueuePage(TypedDict):
+    reviews: list[ScoredReview]
+
+
+class Corrected(TypedDict):
+    review: Annotated[ScoredReview | None, Field(description="Null if Redis does not hold it.")]
+
+
+class Withheld(TypedDict):
+    """A review that could not be scored, and so is hidden whole."""
+
+    id: Any
+    masked_text: str
+    error: NotRequired[str]
 
 
 class FeedPage(TypedDict):

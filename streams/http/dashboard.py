@@ -9,8 +9,8 @@ import orjson
 from aiohttp import web
 
 from scorers import Kind, MaskStyle
+from scorers.reviews.escapes import decoded
 from scorers.reviews.read_markup import read_marks
-from scorers.reviews.visible_text import Plain
 from scorers.text.spans import gaps
 from streams import metrics
 from streams.http.bodies import as_json
@@ -22,7 +22,11 @@ FILES = {
     "/": ("index.html", "text/html"),
     "/dashboard.css": ("dashboard.css", "text/css"),
     "/dashboard.js": ("dashboard.js", "text/javascript"),
+    "/spoilers.css": ("spoilers.css", "text/css"),
+    "/spoilers.js": ("spoilers.js", "text/javascript"),
 }
+FOR_ANY_PAGE = {"/spoilers.css", "/spoilers.js"}
+"""These hold no data, and need no token."""
 SHOWN_CHARACTERS = 700
 
 
@@ -75,9 +79,10 @@ def _static(name: str, content_type: str) -> Callable[[web.Request], Awaitable[w
 def _without_spoilers(review: dict[str, Any]) -> dict[str, Any]:
     """`visible` is the text between the masks, whichever style they were written in."""
     style, text = review["mask_style"], review["masked_text"]
+    text = text.replace("<br>", "\n") if style == MaskStyle.HTML else text
     hidden = read_marks(text, "none" if style == MaskStyle.PLACEHOLDER else style).hidden
     visible = [
-        Plain(text[start : min(end, SHOWN_CHARACTERS)]).text + "…" * (end > SHOWN_CHARACTERS)
+        decoded(text[start : min(end, SHOWN_CHARACTERS)]).text + "…" * (end > SHOWN_CHARACTERS)
         for start, end in gaps(hidden, 0, len(text))
         if start <= SHOWN_CHARACTERS
     ]

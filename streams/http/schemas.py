@@ -3,20 +3,32 @@
 from importlib.metadata import version
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from scorers import Kind
-from scorers.events.inputs import Event
-from scorers.events.outputs import Deleted, Error, Rejected
+from scorers.events.corrections import Correction
+from scorers.events.inputs import Event, Review
+from scorers.events.outputs import Deleted, Error, Rejected, ScoredReview
 from scorers.kinds import KINDS
-from streams.http.bodies import MAX_EVENTS, FeedPage, FeedQuery, Lookup, Probe
+from streams.http.bodies import (
+    MAX_EVENTS,
+    Corrected,
+    FeedPage,
+    FeedQuery,
+    Lookup,
+    MaskQuery,
+    Probe,
+    QueuePage,
+    QueueQuery,
+    Withheld,
+)
 from streams.settings import Settings
 
 Document = dict[str, Any]
 
 COMPONENTS = "#/components/schemas/"
 EVENTS = [type_ for spec in KINDS.values() for type_ in (spec.event, spec.scored)]
-ON_TOPICS: list[type] = [*EVENTS, Event, Rejected]
+ON_TOPICS: list[type] = [*EVENTS, Event, Rejected, Correction]
 OVER_HTTP: list[type] = [
     *EVENTS,
     Deleted,
@@ -24,6 +36,10 @@ OVER_HTTP: list[type] = [
     FeedPage,
     Lookup,
     Probe,
+    Correction,
+    Corrected,
+    QueuePage,
+    Withheld,
 ]
 
 
@@ -57,6 +73,7 @@ def asyncapi(settings: Settings) -> Document:
         given = [_reference(KINDS[kind].scored), tombstone]
         topics[kind.value] = settings.topic(kind), "receive", {"anyOf": taken}
         topics[f"{kind}Scored"] = settings.scored_topic(kind), "send", {"anyOf": given}
+    topics["corrections"] = settings.corrections_topic, "receive", _reference(Correction)
     return {
         "asyncapi": "3.0.0",
         "info": _info(),
@@ -90,13 +107,30 @@ def _list_of(*schemas: Document) -> Document:
     return {"type": "array", "items": {"anyOf": list(schemas)}}
 
 
+def _parameters(query: type[BaseModel]) -> Document:
+    properties = query.model_json_schema()["properties"].items()
+    return {
+        "parameters": [{"name": name, "in": "query", "schema": its} for name, its in properties]
+    }
+
+
 def openapi() -> Document:
-    parameters = [
-        {"name": name, "in": "query", "schema": schema}
-        for name, schema in FeedQuery.model_json_schema()["properties"].items()
-    ]
-    feed = _operation("A page of a ranked feed", _reference(FeedPage)) | {"parameters": parameters}
-    paths: Document = {"/v1/feed": {"get": feed}}
+    feed = _operation("A page of a ranked feed", _reference(FeedPage))
+    queue = _operation("The reviews that the model is least sure of", _reference(QueuePage))
+    correct = _operation(
+        "Hide or show a sentence or a review", _reference(Corrected), _reference(Correction)
+    )
+    mask = _operation(
+        "Mask a page's reviews, with an answer for each",
+        _list_of(_reference(ScoredReview), _reference(Withheld)),
+        _list_of(_reference(Review)) | {"maxItems": MAX_EVENTS},
+    )
+    paths: Document = {
+        "/v1/feed": {"get": feed | _parameters(FeedQuery)},
+        "/v1/reviews/queue": {"get": queue | _parameters(QueueQuery)},
+        "/v1/reviews/mask": {"post": mask | _parameters(MaskQuery)},
+        "/v1/reviews/corrections": {"post": correct},
+    }
     for kind in Kind:
         event, scored = _reference(KINDS[kind].event), _reference(KINDS[kind].scored)
         paths[f"/v1/{kind}/lookup"] = {

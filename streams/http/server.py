@@ -19,7 +19,8 @@ from streams import metrics
 from streams.errors import ServiceError, SettingsError
 from streams.http.api import PROBES, Api
 from streams.http.bodies import RefusalError, as_json
-from streams.http.dashboard import Dashboard
+from streams.http.dashboard import FOR_ANY_PAGE, Dashboard
+from streams.http.reviews import ReviewApi
 from streams.redis_view.connection import URL_ADVICE
 from streams.redis_view.reader import CursorError, RedisReader
 from streams.settings import USUAL_PORT, Settings
@@ -54,8 +55,9 @@ async def serving(health: Health) -> AsyncIterator[None]:
     except ValueError:
         raise SettingsError(f"wrong setting: {URL_ADVICE}") from None
     app = web.Application(middlewares=[guard], client_max_size=MAX_EVENT_BYTES)
-    app.add_routes([*Api(health, reader).routes(), *Dashboard(health, reader).routes()])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
+    for routes in Api, ReviewApi, Dashboard:
+        app.add_routes(routes(health, reader).routes())
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5, handler_cancellation=True)
     await runner.setup()
     try:
         site = web.SockSite(runner, _listen(settings))
@@ -84,7 +86,7 @@ def _listen(settings: Settings) -> socket.socket:
 
 async def _answer(request: web.Request, handler: Handler, token: str) -> web.StreamResponse:
     try:
-        if request.path not in PROBES:
+        if request.path not in PROBES | FOR_ANY_PAGE:
             _admit(request, token)
         return await handler(request)
     except RefusalError as refusal:

@@ -78,8 +78,7 @@ def send(
     if unsent:
         raise ServiceError(
             f"sent all but {len(unsent)} records, the first of them number {unsent[0]}: they are "
-            f"over {sender.producer.max_bytes} bytes even compressed; raise the topic's "
-            "max.message.bytes and FEEDSCORE_MAX_MESSAGE_BYTES"
+            f"{sender.producer.too_large}"
         )
     return read
 

@@ -8,26 +8,16 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, errors
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
+from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
 from streams.errors import ServiceError, SettingsError
-from streams.kafka.records import leave_uncopied
+from streams.kafka.patches import leave_uncopied
 from streams.settings import Settings
 
 CONNECT_TIMEOUT_MS = 10_000
-
-
-def _hang_up(
-    connection: Any, *args: Any, close: Any = AIOKafkaConnection.close, **more: Any
-) -> Any:
-    """A broker may never answer TLS's goodbye, and the event loop would wait 30 s for that."""
-    if connection._writer and connection._ssl_context:
-        connection._writer.transport.abort()
-    return close(connection, *args, **more)
-
-
-AIOKafkaConnection.close = _hang_up
+METADATA_AGE_MS = 10_000
+"""Partitions that are added are noticed within this."""
 
 
 def client_options(settings: Settings) -> dict[str, Any]:

@@ -1,310 +1,235 @@
-"""A Faust consumer whose events are chunks: runs of records from one partition.
-
-Faust's cost is for each event, so a chunk spreads it over many records. This consumer also keeps
-its own account of what may be committed, because Faust's can pass a record that was never
-acknowledged.
-"""
+"""Fetch into backlogs, and commit up to the oldest record that is not yet delivered."""
 
 import asyncio
+import contextlib
 import logging
-from collections import Counter, deque
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager
-from typing import Any, NamedTuple
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 
-import faust
-from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import CommitFailedError, IllegalStateError, UnknownMemberIdError
-from faust.transport.drivers import aiokafka as driver
-from faust.types import TP, Message
-from mode.utils.futures import maybe_async
+from aiokafka import (
+    AIOKafkaConsumer,
+    ConsumerRebalanceListener,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
 
-from scorers.runtime.batching import cut_by_size
-from streams.kafka.connection import client_options
-from streams.kafka.producer import METADATA_AGE_MS
-from streams.kafka.records import Record, leave_uncopied
+from streams import metrics
+from streams.errors import ServiceError
+from streams.kafka.backlog import Backlog, Chunk
+from streams.kafka.connection import METADATA_AGE_MS, client_options
+from streams.kafka.patches import leave_uncopied
 from streams.settings import Settings
 
 log = logging.getLogger("feedscore")
 
-MAX_RECORDS = 8192
 FETCH_BYTES = 8_000_000
-SESSION_MS = 6000
-"""How long a killed worker keeps its partitions: the least that brokers allow by default."""
-RECORD_OVERHEAD_BYTES = 40
-"""Added to each value's size, so that a run of tombstones is bounded too."""
-BATCHES_AHEAD = 2
 FETCH_WAIT_MS = 100
-"""A broker answers one fetch at a time: a long wait on idle partitions stalls the busy ones."""
-HELD_BACK_POLL_SECONDS = 0.02
+"""A broker answers one fetch at a time, so a long wait on idle partitions stalls the busy ones."""
+MAX_BACKLOG_BYTES = 32_000_000
+SESSION_MS = 6000
+"""A killed worker keeps its partitions this long. Brokers allow no less by default."""
+MAX_POLL_INTERVAL_MS = 300_000
+COMMIT_SECONDS = 1.0
+SKIPPED = "skipped by retention: "
+"""Opens a commit's metadata, where `doctor` reads it."""
+
+Notify = Callable[[Backlog, Chunk], Awaitable[None]]
 
 
-class Chunk(Message):
-    __slots__ = ("records", "size", "values")
-
-    def __init__(self, tp: TP, records: list[Record], values: list[bytes], generation: int) -> None:
-        first = records[0]
-        super().__init__(
-            *tp, first.offset, 0.0, 0, None, None, b"", None, tp=tp, generation_id=generation
-        )
-        self.records, self.values = records, values
-        """Emptied once they are acknowledged, or given up in a rebalance."""
-        self.size = sum(map(len, values)) + RECORD_OVERHEAD_BYTES * len(values)
-
-
-class Backlog:
-    """One topic's chunks that wait for its agent."""
-
-    def __init__(self, batch_bytes: int) -> None:
-        self.batch_bytes = batch_bytes
-        self.in_flight = asyncio.Lock()
-        self.unacknowledged: Counter[TP] = Counter()
-        self._chunks: deque[Chunk] = deque()
-        self._size = 0
-
-    @property
-    def full(self) -> bool:
-        return self._size >= BATCHES_AHEAD * self.batch_bytes
-
-    def add(self, tp: TP, records: list[Record], generation: int) -> Chunk:
-        """Returns the last of their chunks."""
-        values = [record.value or b"" for record in records]
-        chunks = [Chunk(tp, records, values, generation)]
-        if chunks[0].size > self.batch_bytes:
-            sizes = map(RECORD_OVERHEAD_BYTES.__add__, map(len, values))
-            parts = cut_by_size(sizes, self.batch_bytes)
-            chunks = [Chunk(tp, records[part], values[part], generation) for part in parts]
-        self._chunks += chunks
-        self.unacknowledged[tp] += len(records)
-        self._size += sum(chunk.size for chunk in chunks)
-        return chunks[-1]
-
-    def take(self) -> list[Chunk]:
-        """The oldest chunk, and as many more as fit in a batch."""
-        taken: list[Chunk] = []
-        size = 0
-        while self._chunks and (not taken or size + self._chunks[0].size <= self.batch_bytes):
-            taken.append(self._chunks.popleft())
-            size += taken[-1].size
-        self._size -= size
-        return taken
-
-    def release(self, chunk: Chunk) -> None:
-        self.unacknowledged[chunk.tp] -= len(chunk.records)
-        chunk.records, chunk.values = [], []
-
-    def clear(self) -> None:
-        while self._chunks:
-            self.release(self._chunks.pop())
-        self._size = 0
-
-
-class Fetched(NamedTuple):
-    epoch: int
-    records: dict[TP, list[Record]]
-    positions: dict[TP, int]
-
-
-class ChunkThread(driver.AIOKafkaConsumerThread):
-    """Faust's consumer thread, run on the main loop: a hop between threads delays every batch."""
-
-    consumer: "ChunkConsumer"
-
-    async def start(self) -> None:
-        self._thread_started.set()
-        await self._default_start()
-
-    async def stop(self) -> None:
-        if self._started.is_set() and not self._stopped.is_set():
-            self._stopped.set()
-            await self._shutdown_thread()
-
-    async def call_thread(self, fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        return await maybe_async(fun(*args, **kwargs))
-
-    def _create_worker_consumer(self, transport: driver.Transport) -> AIOKafkaConsumer:
-        """Faust has no setting for several of these."""
-        settings = self.consumer.app.settings
-        return AIOKafkaConsumer(
+class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, settings: Settings, backlogs: Mapping[str, Sequence[Backlog]]) -> None:
+        """A topic's records enter its first backlog. Its agent may move some to the others."""
+        self._settings, self._backlogs = settings, backlogs
+        self._client = AIOKafkaConsumer(
             **client_options(settings),
             group_id=settings.group,
             enable_auto_commit=False,
-            auto_offset_reset="earliest",
+            # A reset would hide that records were lost.
+            auto_offset_reset="none",
             isolation_level="read_committed",
             fetch_max_wait_ms=FETCH_WAIT_MS,
             fetch_max_bytes=FETCH_BYTES,
             session_timeout_ms=SESSION_MS,
             heartbeat_interval_ms=1000,
             rebalance_timeout_ms=60_000,
+            max_poll_interval_ms=MAX_POLL_INTERVAL_MS,
             metadata_max_age_ms=METADATA_AGE_MS,
         )
+        self.joined = asyncio.Event()
+        self.left_at = self.answered_at = time.monotonic()
+        """When it last gave up its partitions, and when the group's broker last answered."""
+        self._committing = asyncio.Lock()
+        self._committed: dict[TopicPartition, int] = {}
+        self._fetched_to: dict[TopicPartition, int] = {}
+        self._resumed_at: dict[TopicPartition, float] = {}
+        self._skipped = Counter[TopicPartition]()
 
-    async def on_start(self) -> None:
-        await super().on_start()
-        leave_uncopied(self._ensure_consumer(), self._is_held_back)
+    async def start(self) -> None:
+        await self._client.start()
+        leave_uncopied(self._client)
+        self._client.subscribe(list(self._backlogs), listener=self)
 
-    def _is_held_back(self, partition: TopicPartition) -> bool:
-        return self.consumer.app.backlogs[partition.topic].full
+    async def fetch_forever(self, notify: Notify) -> None:
+        """It polls even with nothing to fetch, or aiokafka would leave the group for good."""
+        while True:
+            try:
+                fetched = await self._client.getmany(timeout_ms=1000)
+            except errors.NoOffsetForPartitionError as error:
+                await self._restart(error.args[0], None)
+            except errors.OffsetOutOfRangeError as error:
+                await self._restart(*next(iter(error.args[0].items())))
+            except errors.GroupAuthorizationFailedError:
+                raise ServiceError(
+                    f"Kafka denies Read on the group {self._settings.group}: add that ACL"
+                ) from None
+            except errors.TopicAuthorizationFailedError as error:
+                raise ServiceError(
+                    f"Kafka denies Read on the topic {error.args[0]}: add that ACL"
+                ) from None
+            else:
+                # Nothing is awaited until they are in a backlog, or a commit could pass them.
+                newest = {}
+                for tp, records in fetched.items():
+                    newest[self._backlogs[tp.topic][0]] = self._backlogs[tp.topic][0].add(
+                        tp, records
+                    )
+                    self._fetched_to[tp] = records[-1].offset + 1
+                    self._pause_if_full(tp)
+                for backlog, chunk in newest.items():
+                    await notify(backlog, chunk)
 
-    async def fetch(self, partitions: set[TP], seconds: float) -> Fetched:
-        """With the epoch that the records belong to."""
-        consumer = self._ensure_consumer()
-        with consumer._subscription.fetch_context():
-            records = await consumer._fetcher.fetched_records(partitions, seconds, MAX_RECORDS)
-        positions = {tp: state._position for tp, state in self.states().items()}
-        return Fetched(self.consumer.epoch, records, positions)
-
-    def states(self) -> dict[TP, Any]:
-        """Of the assigned partitions whose position is known."""
-        subscription = self._ensure_consumer()._subscription.subscription
-        assignment = subscription and subscription.assignment
-        states = (
-            {TP(*tp): assignment.state_value(tp) for tp in assignment.tps} if assignment else {}
-        )
-        return {tp: state for tp, state in states.items() if state._position is not None}
-
-    async def _commit(self, offsets: Mapping[TP, int]) -> bool:
-        """Faust would crash on a commit that fails. A later one covers the same records."""
-        consumer = self._ensure_consumer()
-        assigned = consumer.assignment()
-        try:
-            await consumer.commit(
-                {TopicPartition(*tp): at for tp, at in offsets.items() if tp in assigned}
+    def _pause_if_full(self, tp: TopicPartition) -> None:
+        """Pausing drops a fetch that is under way, so each partition may first deliver one."""
+        backlogs = self._backlogs[tp.topic]
+        if backlogs[0].waiting.size > MAX_BACKLOG_BYTES:
+            self._client.pause(
+                *(each for each in self._client.assignment() if each.topic == tp.topic)
             )
-        except (CommitFailedError, IllegalStateError, UnknownMemberIdError) as error:
-            log.warning(
-                "a commit came too late, so some events will repeat: %s", type(error).__name__
-            )
-            return False
-        return True
+        elif any(backlog.is_full for backlog in backlogs):
+            self._client.pause(tp)
 
+    def _resume_if_room(self) -> None:
+        for tp in self._client.paused():
+            if not any(backlog.is_full for backlog in self._backlogs[tp.topic]):
+                self._client.resume(tp)
+                self._resumed_at[tp] = time.time()
 
-class ChunkConsumer(driver.Consumer):
-    app: "ChunkApp"
-    _thread: ChunkThread
+    async def _restart(self, tp: TopicPartition, offset: int | None) -> None:
+        """Go to the oldest record. If this fails, the next fetch raises the same error again."""
+        with contextlib.suppress(errors.KafkaError):
+            oldest = (await self._client.beginning_offsets([tp]))[tp]
+            self._client.seek(tp, oldest)
+            if offset is not None and offset < oldest:
+                self._skipped[tp] += oldest - offset
+                metrics.SKIPPED.labels(tp.topic).inc(oldest - offset)
+                log.error(
+                    "retention removed offsets %d to %d of %s partition %d before they were read",
+                    *(offset, oldest - 1, *tp),
+                )
+            elif offset is not None:
+                log.warning("%s partition %d is shorter than it was; reading it all", *tp)
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self.epoch = 0
-        """Rises each time the partitions are given up. Records from before are fetched anew."""
-        self._confirmed: dict[TP, int] = {}
-        super().__init__(*args, **kwargs)
-
-    @asynccontextmanager
-    async def batch(self, topic: str) -> AsyncIterator[list[Chunk]]:
-        """The chunks that wait. Leaving the block unharmed acknowledges them.
-
-        After a failure, take no more: the next batch's offsets would pass these records.
-        """
-        backlog = self.app.backlogs[topic]
+    @contextlib.asynccontextmanager
+    async def batch(self, backlog: Backlog) -> AsyncIterator[list[Chunk]]:
+        """Take the chunks that wait. Leaving the block with no error acknowledges them."""
+        await self.joined.wait()
         async with backlog.in_flight:
-            chunks = backlog.take()
+            chunks = backlog.waiting.take(backlog.batch_bytes) if self.joined.is_set() else []
+            self._resume_if_room()
             yield chunks
             for chunk in chunks:
-                self._confirmed[chunk.tp] = chunk.records[-1].offset + 1
                 backlog.release(chunk)
 
-    def lag(self, topic: str) -> int:
-        """As of the last fetch from each partition."""
-        states = [state for tp, state in self._thread.states().items() if tp.topic == topic]
-        unfetched = sum(max((state.lso or 0) - (state._position or 0), 0) for state in states)
-        return unfetched + self.app.backlogs[topic].unacknowledged.total()
+    async def commit_forever(self) -> None:
+        any_partition = TopicPartition(next(iter(self._backlogs)), 0)
+        while True:
+            await asyncio.sleep(COMMIT_SECONDS)
+            with contextlib.suppress(errors.KafkaError):
+                if self.joined.is_set() and not await self._commit():
+                    # With nothing to commit, this shows whether the broker still answers.
+                    await self._client.committed(any_partition)
+                self.answered_at = time.monotonic()
 
-    def partitions(self, topic: str) -> set[int]:
-        return {tp.partition for tp in self.assignment() if tp.topic == topic}
+    async def _commit(self) -> bool:
+        """Return whether there was anything to commit."""
+        async with self._committing:
+            offsets = await self._positions()
+            for backlog in self._every_backlog():
+                for chunk in backlog.outstanding:
+                    first = chunk.records[0].offset
+                    offsets[chunk.tp] = min(first, offsets.get(chunk.tp, first))
+            if not (new := dict(offsets.items() - self._committed.items())):
+                return False
+            notes = {tp: f"{SKIPPED}{count}" for tp, count in self._skipped.items()}
+            try:
+                await self._client.commit(
+                    {tp: OffsetAndMetadata(at, notes.get(tp, "")) for tp, at in new.items()}
+                )
+                self._committed |= new
+            except (errors.CommitFailedError, errors.IllegalStateError) as error:
+                log.warning(
+                    "a commit came too late, so some events will repeat: %s", type(error).__name__
+                )
+            return True
 
-    def _new_consumer_thread(self) -> ChunkThread:
-        return ChunkThread(self, loop=self.loop, thread_loop=self.loop, beacon=self.beacon)
+    async def _positions(self) -> dict[TopicPartition, int]:
+        """Return those that are known now. A position passes markers and aborted records."""
+        positions = {}
+        for tp in self._client.assignment():
+            with contextlib.suppress(TimeoutError, errors.IllegalStateError):
+                async with asyncio.timeout(0):
+                    positions[tp] = await self._client.position(tp)
+        self._fetched_to |= positions
+        return positions
 
-    async def _drain_messages(self, fetcher: Any) -> None:
-        while not (self.should_stop or fetcher.should_stop):
-            await self.can_resume_flow.wait()
-            assigned = self.assignment()
-            wanted = {tp for tp in assigned if not self.app.backlogs[tp.topic].full}
-            if not wanted:
-                await asyncio.sleep(HELD_BACK_POLL_SECONDS)
-                continue
-            seconds = 1.0 if wanted == assigned else HELD_BACK_POLL_SECONDS
-            fetched = await self._thread.fetch(wanted, seconds)
-            await self.can_resume_flow.wait()
-            if fetched.epoch != self.epoch:
-                continue
-            generation = self.app.consumer_generation_id
-            newest = {
-                tp.topic: self.app.backlogs[tp.topic].add(TP(*tp), records, generation)
-                for tp, records in fetched.records.items()
-            }
-            # With nothing unacknowledged, only markers and aborted records lie before a position.
-            for tp, position in fetched.positions.items():
-                if not self.app.backlogs[tp.topic].unacknowledged[tp]:
-                    self._confirmed[tp] = position
-            for chunk in newest.values():
-                await self.callback(chunk)
+    def _every_backlog(self) -> list[Backlog]:
+        return [backlog for backlogs in self._backlogs.values() for backlog in backlogs]
 
-    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
-        await self.wait_empty()
-        await super().on_partitions_revoked(revoked)
-
-    async def wait_empty(self) -> None:
-        """Drop what waits, finish what is in flight, and commit."""
-        self.stop_flow()
-        self.epoch += 1
-        for backlog in self.app.backlogs.values():
-            backlog.clear()
-        for backlog in self.app.backlogs.values():
+    async def on_partitions_revoked(self, revoked: object = None) -> None:
+        """Finish what is in flight, commit, and drop what waits."""
+        self.joined.clear()
+        self.left_at = time.monotonic()
+        for backlog in self._every_backlog():
             async with backlog.in_flight:
                 pass
-        await self.maybe_wait_for_commit_to_finish()
-        await self.commit()
-        self._confirmed.clear()
+        try:
+            await self._commit()
+        finally:
+            for backlog in self._every_backlog():
+                backlog.clear()
 
-    def _filter_committable_offsets(self, tps: Iterable[TP]) -> dict[TP, int]:
-        return {tp: at for tp, at in self._confirmed.items() if self._should_commit(tp, at)}
+    async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        self._committed, self._fetched_to = {}, {}
+        self._resumed_at = dict.fromkeys(assigned, time.time())
+        self.answered_at = time.monotonic()
+        self.joined.set()
 
-    async def perform_seek(self) -> None:
-        """aiokafka starts each assignment at the committed offsets already."""
+    async def stop(self) -> None:
+        """Call this after cancelling `fetch_forever` and `commit_forever`."""
+        if self.joined.is_set():
+            await self.on_partitions_revoked()
+        await self._client.stop()
 
-    def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust's alarms count its own events, and would take a long backlog for a hang."""
+    def partitions(self, topic: str) -> set[int]:
+        return {tp.partition for tp in self._client.assignment() if tp.topic == topic}
 
-
-class ChunkApp(faust.App):
-    consumer: ChunkConsumer
-
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc, valid-type]
-        # Faust's producer only warns when a send fails. See publisher.py.
-        enable_kafka_producer = False
-        enable_web = False
-
-    def __init__(self, settings: Settings, batch_bytes: dict[str, int]) -> None:
-        self.settings = settings
-        self.backlogs = {topic: Backlog(size) for topic, size in batch_bytes.items()}
-        super().__init__(
-            settings.group,
-            broker=[f"kafka://{server.strip()}" for server in settings.kafka.split(",")],
-            broker_commit_interval=1.0,
-            key_serializer="raw",
-            value_serializer="raw",
-            stream_buffer_maxsize=2**20,
-            stream_recovery_delay=0.0,
-            table_standby_replicas=0,
-            topic_disable_leader=True,
-            web_enabled=False,
-            loop=asyncio.get_running_loop(),
+    def lag(self, topic: str) -> int:
+        """Count the records up to the end of each partition, as of its last fetch."""
+        unfetched = sum(
+            max((self._client.last_stable_offset(tp) or 0) - self._fetched_to[tp], 0)
+            for tp in self._client.assignment() & self._fetched_to.keys()
+            if tp.topic == topic
         )
+        chunks = (chunk for backlog in self._backlogs[topic] for chunk in backlog.outstanding)
+        return unfetched + sum(len(chunk.records) for chunk in chunks)
 
-    def _new_consumer(self) -> ChunkConsumer:
-        return ChunkConsumer(
-            self.transport,
-            callback=self.topics.on_message,
-            on_partitions_revoked=self._on_partitions_revoked,
-            on_partitions_assigned=self._on_partitions_assigned,
-            loop=self.loop,
-            beacon=self.beacon,
-        )
-
-    def _create_directories(self) -> None:
-        """There are no tables, so nothing goes on disk."""
-
-    async def raise_on_crash(self) -> None:
-        await self._crashed.wait()
-        raise self.crash_reason or RuntimeError("Faust crashed")
+    def silent_seconds(self) -> float:
+        """Return how long the group's broker, or a partition's leader, has not answered."""
+        fetched_at = [
+            max((self._client.last_poll_timestamp(tp) or 0) / 1000, self._resumed_at[tp])
+            for tp in (self._client.assignment() - self._client.paused()) & self._resumed_at.keys()
+        ]
+        unfetched = time.time() - min(fetched_at, default=time.time())
+        return max(unfetched, time.monotonic() - self.answered_at)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 from aiokafka import TopicPartition
 
-from scorers.events.inputs import MAX_NAME_CHARACTERS, Deletion, Outcome, Rejection, Scored
+from scorers.events.inputs import Deletion, Outcome, Rejection, Scored
 from scorers.events.json_lines import dump_each
 from scorers.events.outputs import Source
 from streams.kafka.producer import Headers, Messages, Producer
@@ -38,7 +38,11 @@ class Outputs(Messages):
 
 
 class OutputRecords:
-    def __init__(self, producer: Producer, scored: Route, rejected: Route | None) -> None:
+    def __init__(
+        self, producer: Producer, scored: Route, rejected: Route | None, quotes: bool = False
+    ) -> None:
+        """With `quotes`, a rejection holds the start of its record's value."""
+        self._quotes = quotes
         self._producer, self._scored, self._rejected = producer, scored, rejected
         self.outputs: dict[TopicPartition, Outputs] = defaultdict(Outputs)
         self.scored: list[Scored] = []
@@ -55,7 +59,7 @@ class OutputRecords:
         ):
             return
         for record, outcome, source in zip(records, outcomes, sources, strict=True):
-            self._add_one(record, settled(record, outcome), source)
+            self._add_one(record, outcome, source)
 
     def _add_all(
         self, partition: int, records: Sequence[Record], events: list[Scored], sources: list[Source]
@@ -94,10 +98,7 @@ class OutputRecords:
             [value] = dump_each([event])
         key = record.key or str(event["id"]).encode()
         if not self._producer.fits(key, value, headers):
-            cause = (
-                f"the output is over {self._producer.max_bytes} bytes even compressed: raise the "
-                "topic's max.message.bytes and FEEDSCORE_MAX_MESSAGE_BYTES"
-            )
+            cause = f"the output is {self._producer.too_large}"
             self._reject(
                 record, source, Rejection("too_large", cause, event["id"], event.get("revision"))
             )
@@ -116,14 +117,16 @@ class OutputRecords:
         id_ = rejection.id
         marker = None if id_ is None else _marker(False, id_, rejection.revision, source)
         ours = [(MARKER_HEADER, orjson.dumps(marker))]
-        # With less and less of the record, until it fits.
+        # A compacted topic refuses a record with no key.
+        place = "{topic}:{partition}:{offset}".format_map(source).encode()
+        # It holds less and less of the record, until it fits.
         for key, headers, most in [
-            (record.key, [*record.headers, *ours], REJECTED_VALUE_BYTES),
-            (None, ours, REJECTED_VALUE_BYTES),
-            (None, ours, REJECTED_VALUE_BYTES // 8),
+            (record.key or place, [*record.headers, *ours], REJECTED_VALUE_BYTES),
+            (place, ours, REJECTED_VALUE_BYTES),
+            (place, ours, REJECTED_VALUE_BYTES // 8),
         ]:
             start = record.value and record.value[:most].decode(errors="backslashreplace")
-            value = None if record.value is None else start or ""
+            value = (start or "") if self._quotes and record.value is not None else None
             report = orjson.dumps({"source": source, "cause": rejection.cause, "value": value})
             if self._producer.fits(key, report, headers):
                 break
@@ -143,16 +146,6 @@ class OutputRecords:
         outputs.timestamps.append(record.timestamp)
 
 
-def settled(record: Record, outcome: Outcome) -> Outcome:
-    """What its key adds: a tombstone deletes that id, and a record with no id in it evicts that."""
-    if not isinstance(outcome, Rejection) or outcome.id is not None:
-        return outcome
-    id_ = _id_in_key(record)
-    if record.value is not None:
-        return Rejection(outcome.reason, outcome.cause, id_)
-    return Deletion(id_) if id_ else Rejection("invalid", "a tombstone needs the id as its key")
-
-
 def _marker(deleted: bool, id_: str | int, revision: int | None, source: Source) -> Scored:
     """`deleted` is false for an eviction, which a mended event of the same revision undoes."""
     return {"deleted": deleted, "revision": revision, "id": id_, "source": source}
@@ -160,11 +153,3 @@ def _marker(deleted: bool, id_: str | int, revision: int | None, source: Source)
 
 def _header_bytes(headers: Headers) -> int:
     return sum(4 * len(name) + len(value or b"") + 10 for name, value in headers)
-
-
-def _id_in_key(record: Record) -> str | None:
-    try:
-        id_ = (record.key or b"").decode()
-    except UnicodeDecodeError:
-        return None
-    return id_ if 0 < len(id_) <= MAX_NAME_CHARACTERS else None

@@ -1,21 +1,19 @@
 """Produce whole record batches, and return only when the broker has confirmed them."""
 
 import asyncio
-import math
 import time
 import zlib
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from itertools import count, repeat, takewhile
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from streams.errors import ServiceError
-from streams.kafka import topics
-from streams.kafka.connection import client_options
+from streams.kafka import patches, topics
+from streams.kafka.connection import METADATA_AGE_MS, client_options
 from streams.settings import Settings
 
 Headers = list[tuple[str, bytes]]
@@ -25,8 +23,6 @@ PLAIN, GZIP = 0, 1
 FRAMING_BYTES = 1024
 """Room for what Kafka adds around one record."""
 HEADER_BYTES = 8
-METADATA_AGE_MS = 10_000
-"""Partitions that are added are noticed within this."""
 
 
 @dataclass
@@ -44,14 +40,25 @@ class Messages:
 
 
 class Producer:
-    def __init__(self, client: AIOKafkaProducer, max_bytes: int) -> None:
+    def __init__(self, client: AIOKafkaProducer, limits: topics.Limits) -> None:
         self._client = client
-        self.max_bytes = max_bytes - FRAMING_BYTES
+        self.max_bytes, self._may_compress = limits.max_bytes - FRAMING_BYTES, limits.keeps_gzip
 
     def fits(self, key: bytes | None, value: bytes | None, headers: Headers) -> bool:
         parts = [key, value, *(part for name, item in headers for part in (name.encode(), item))]
         whole = b"".join(filter(None, parts)) + bytes(HEADER_BYTES * len(headers))
-        return len(whole) <= self.max_bytes or len(zlib.compress(whole)) <= 0.95 * self.max_bytes
+        if len(whole) <= self.max_bytes:
+            return True
+        return self._may_compress and len(zlib.compress(whole)) <= 0.95 * self.max_bytes
+
+    @property
+    def too_large(self) -> str:
+        """Say why a record does not fit, and what to do."""
+        how = "even compressed" if self._may_compress else "and the topic may not keep gzip"
+        return (
+            f"over {self.max_bytes} bytes, {how}: raise the topic's max.message.bytes and "
+            "FEEDSCORE_MAX_MESSAGE_BYTES"
+        )
 
     def pack(self, messages: Mapping[TopicPartition, Messages]) -> Batches:
         return {where: self._pack(some) for where, some in messages.items() if some.keys}
@@ -63,8 +70,7 @@ class Producer:
             rest = messages.keys[packed:], messages.values[packed:], messages.headers[packed:]
             for codec in PLAIN, GZIP:
                 batch = BatchBuilder(self.max_bytes, codec)
-                appended = map(batch._builder.append, count(), repeat(now), *rest)
-                batch._relative_offset = len(list(takewhile(bool, appended)))
+                patches.append_all(batch, now, *rest)
                 if batch.size() <= self.max_bytes:
                     break
             batches.append(batch)
@@ -97,17 +103,15 @@ class Producer:
 @asynccontextmanager
 async def open_producer(settings: Settings, names: Collection[str]) -> AsyncIterator[Producer]:
     await topics.require(settings, names)
-    limit = await topics.message_limit(settings, names)
+    limits = await topics.limits(settings, names)
     client = AIOKafkaProducer(
         **client_options(settings), enable_idempotence=True, metadata_max_age_ms=METADATA_AGE_MS
     )
-    # It would give up on a partition that has had no leader for 40 s.
-    client._message_accumulator._batch_ttl = math.inf
-    await client.start()
+    patches.never_expire(client)
     try:
-        yield Producer(client, limit)
+        await client.start()
+        yield Producer(client, limits)
     except BaseException:
-        # Stopping waits for every send, for ever if the broker is gone.
-        client._closed = True
+        await patches.abort(client)
         raise
     await client.stop()

@@ -1,6 +1,7 @@
 """Create the topics, check that they exist, and learn their limits."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from aiokafka import TopicPartition
 from aiokafka.admin import NewTopic
@@ -17,7 +18,11 @@ MIN_LIMIT = 16_384
 
 
 async def create(
-    settings: Settings, names: Collection[str], partitions: int, replication: int | None = None
+    settings: Settings,
+    names: Collection[str],
+    partitions: int,
+    replication: int | None = None,
+    config: dict[str, str] | None = None,
 ) -> list[str]:
     """Returns those that were new. Topics that exist stay as they are."""
     async with open_admin(settings) as admin:
@@ -25,7 +30,9 @@ async def create(
         if not missing:
             return []
         copies = replication or min(len((await admin.describe_cluster())["brokers"]), 3)
-        response = await admin.create_topics([NewTopic(n, partitions, copies) for n in missing])
+        response = await admin.create_topics(
+            [NewTopic(n, partitions, copies, topic_configs=config) for n in missing]
+        )
     for name, code, *detail in response.topic_errors:
         if code not in (0, TopicAlreadyExistsError.errno):
             reason = detail[0] if detail else for_code(code).__name__
@@ -53,18 +60,32 @@ async def require(settings: Settings, names: Collection[str]) -> dict[str, int]:
         }
 
 
-async def message_limit(settings: Settings, names: Collection[str]) -> int:
-    """The most that all of the topics accept, as far as this user may read their configuration."""
-    resources = [ConfigResource(ConfigResourceType.TOPIC, name, {LIMIT: None}) for name in names]
+class Limits(NamedTuple):
+    max_bytes: int
+    keeps_gzip: bool
+    """A topic with another `compression.type` unpacks a batch, and measures it again."""
+
+
+async def configs(settings: Settings, names: Collection[str]) -> dict[str, dict[str, str]]:
+    """Return each topic's configuration, which is empty if this user may not read it."""
+    resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
     async with open_admin(settings) as admin:
         responses = await admin.describe_configs(resources)
-    limits = {
-        name: int(entries[0][1])
+    return {name: {} for name in names} | {
+        name: {entry[0]: entry[1] for entry in entries}
         for response in responses
         for *_, name, entries in response.resources
-        if entries
     }
-    for name, limit in limits.items():
-        if limit < MIN_LIMIT:
-            raise ServiceError(f"{LIMIT} of {name} is {limit}: raise it to {MIN_LIMIT} or more")
-    return min([settings.max_message_bytes, *limits.values()])
+
+
+async def limits(settings: Settings, names: Collection[str]) -> Limits:
+    """Return what all of the topics accept."""
+    found = await configs(settings, names)
+    sizes = {name: int(config[LIMIT]) for name, config in found.items() if LIMIT in config}
+    for name, size in sizes.items():
+        if size < MIN_LIMIT:
+            raise ServiceError(f"{LIMIT} of {name} is {size}: raise it to {MIN_LIMIT} or more")
+    return Limits(
+        min([settings.max_message_bytes, *sizes.values()]),
+        all(config.get("compression.type") in ("producer", "gzip") for config in found.values()),
+    )

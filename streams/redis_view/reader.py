@@ -3,6 +3,7 @@
 import base64
 import math
 from collections.abc import Iterable
+from typing import Any
 
 from scorers import Kind
 from streams.redis_view import keys
@@ -34,6 +35,19 @@ class RedisReader:
         entries, last = await self._page(args=[config])
         next_cursor = base64.urlsafe_b64encode(last).decode().rstrip("=") if last else None
         return [entry for entry in entries if entry], next_cursor
+
+    async def queue(self, limit: int) -> list[bytes]:
+        """Return the reviews that the model is least sure of, and forget the expired ones."""
+        key = f"{self._settings.redis_prefix}queue:review"
+        while True:
+            found: Any = await self._client.zrevrange(key, 0, limit - 1)
+            ids = [id_.decode() for id_ in found]
+            entries = await self.entries(Kind.REVIEWS, ids)
+            if all(entries):
+                return entries  # type: ignore[return-value]
+            await self._client.zrem(
+                key, *(i for i, entry in zip(ids, entries, strict=True) if not entry)
+            )
 
     async def close(self) -> None:
         await self._client.aclose()

@@ -19,9 +19,9 @@ from scorers.events.outputs import Marker
 from scorers.events.timestamps import epoch_seconds
 from scorers.kinds import KINDS
 from streams.errors import ServiceError
-from streams.kafka.connection import open_consumer
+from streams.kafka.connection import METADATA_AGE_MS, open_consumer
 from streams.kafka.output_records import MARKER_HEADER, Outputs
-from streams.kafka.producer import METADATA_AGE_MS, Producer
+from streams.kafka.producer import Producer
 from streams.kafka.range_reader import Run, offsets_at, read_runs
 from streams.kafka.records import Record
 from streams.redis_view.writer import RedisWriter, Writes

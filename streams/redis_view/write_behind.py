@@ -40,6 +40,10 @@ class WriteBehind:
         else:
             self._arrived.set()
 
+    def wake(self) -> None:
+        """Write the cache's new entries soon, even if no output comes."""
+        self._arrived.set()
+
     async def run(self) -> None:
         while await self._arrived.wait():
             self._arrived.clear()
@@ -53,8 +57,9 @@ class WriteBehind:
             parts = sorted(self._parts.values(), key=lambda p: p[0].topic == self._rejected_topic)
             self._parts = {}
             try:
-                if not parts or (self._writer.available and await self._writer.write(parts)):
+                if self._writer.available and await self._writer.write(parts):
                     return
             except redis.RedisError as error:
                 self._writer.lost(error)
-            self._writer.gap.set()
+            if parts:
+                self._writer.gap.set()

@@ -6,6 +6,7 @@ misses, for whatever reason, is therefore a gap that `refill.py` can see and fil
 
 import asyncio
 import logging
+import math
 from typing import NamedTuple
 
 import orjson
@@ -62,6 +63,9 @@ class RedisWriter:
             if "popularity" in event:
                 about.append(_place(event, sent))
                 lines.append(value)
+            elif "sentences" in event:
+                about.append((str(event["id"]), doubt(event)))
+                lines.append(value)
             else:
                 about.append((str(event["id"]),))
                 lines.append(orjson.dumps(event) if "deleted" in event else value)
@@ -111,6 +115,19 @@ class RedisWriter:
 
     async def close(self) -> None:
         await self._client.aclose()
+
+
+def doubt(review: Scored) -> float | bool:
+    """Return how near a sentence comes to the threshold, in log-odds, where the model decided."""
+    if "correction" in review:
+        return False
+    bar = _log_odds(review["threshold"])
+    own = (part for part in review["sentences"] if part.get("masked_by", "model") == "model")
+    return max((-abs(_log_odds(part["spoiler"]) - bar) for part in own), default=False)
+
+
+def _log_odds(chance: float) -> float:
+    return math.log((chance + 1e-4) / (1 - chance + 1e-4))
 
 
 def _field(where: TopicPartition) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.stats import spearmanr
 
 from scorers.evaluation.bootstrap import Numbers
 from scorers.evaluation.report import Row, Section
@@ -13,8 +14,6 @@ from scorers.evaluation.report import Row, Section
 ROLES = ["model", "against"]
 PERIODS = 10
 MAX_GROUPS = 20
-STEPS = 10_000
-"""Scores have four decimals, so counting each value stands in for sorting them."""
 
 
 def sections(scored: np.ndarray, models: int, groups: list[str], top: int) -> Iterator[Section]:
@@ -157,12 +156,6 @@ def rank_correlation(first: Numbers, second: Numbers) -> float | None:
     """Spearman's."""
     if np.array_equal(first, second):
         return 1.0
-    one, other = map(_centred_ranks, (first, second))
-    spread = np.sqrt((one @ one) * (other @ other))
-    return round(float(one @ other / spread), 4) if spread else None
-
-
-def _centred_ranks(scores: Numbers) -> Numbers:
-    steps = np.rint(scores * STEPS).astype(np.uint16)
-    counts = np.bincount(steps)
-    return (counts.cumsum() - (counts + len(scores)) / 2)[steps]
+    if np.ptp(first) == 0 or np.ptp(second) == 0:
+        return None
+    return round(float(spearmanr(first, second).statistic), 4)

@@ -3,21 +3,22 @@
 import time
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
 
 from scorers import Kind
+from scorers.events.corrections import Corrections
 from scorers.events.files import Columns, DataSource
 from scorers.events.inputs import Outcome
-from scorers.reviews.dataset import marked_labels
+from scorers.reviews.dataset import sentence_labels
 from scorers.reviews.scorer import ReviewScorer
-from scorers.runtime.batching import cut_by_size
 from scorers.scorer import Scorer
-from streams.kafka.output_records import settled
+from scorers.sizes import cut_by_size
+from streams.kafka.backlog import record_sizes
+from streams.kafka.codecs import JsonCodec
 from streams.kafka.range_reader import TopicRange
-from streams.kafka.records import Record
+from streams.kafka.records import LocalRecord, Record
 from streams.replay.ledger import Ledger
 
 
@@ -26,23 +27,12 @@ class Batch(NamedTuple):
     records: Sequence[Record]
 
 
-@dataclass(slots=True)
-class FileRecord:
-    """A file's record, as if it lay in a topic of one partition."""
-
-    offset: int
-    value: bytes | None
-    key: bytes | None = None
-    timestamp: int = 0
-    headers: list[tuple[str, bytes]] = field(default_factory=list)
-
-
 Sink = Callable[[Batch, list[list[Outcome]]], None]
 
 
 def topic_batches(topic_range: TopicRange, size: int) -> Iterator[Batch]:
     for run in topic_range.runs():
-        for part in cut_by_size((len(record.value or b"") + 40 for record in run.records), size):
+        for part in cut_by_size(record_sizes(run.records), size):
             yield Batch(run.where, run.records[part])
 
 
@@ -50,7 +40,7 @@ def file_batches(source: DataSource, columns: Columns, size: int) -> Iterator[Ba
     read = 0
     for values in source.batches(columns, size):
         numbers = range(read, read := read + len(values))
-        yield Batch(TopicPartition(source.name, 0), list(map(FileRecord, numbers, values)))
+        yield Batch(TopicPartition(source.name, 0), list(map(LocalRecord, numbers, values)))
 
 
 class BatchCache(dict[str, bytes]):
@@ -64,27 +54,35 @@ class BatchCache(dict[str, bytes]):
 
 
 class Rescoring:
-    def __init__(self, kind: Kind, scorers: list[Scorer[Any]], cache: BatchCache | None) -> None:
-        """With `cache`, which the scorers must share, authors' marks are kept as labels."""
+    def __init__(
+        self,
+        kind: Kind,
+        scorers: list[Scorer[Any]],
+        cache: BatchCache | None,
+        corrections: Mapping[str, Corrections] | None = None,
+    ) -> None:
+        """With `cache`, which the scorers must share, sentences are labelled too.
+
+        Their labels are the `corrections`, or else the authors' marks.
+        """
         self.kind, self.scorers, self._cache = kind, scorers, cache
+        self._corrections = corrections
         self.ledger = Ledger(scorers[0].score_field, scorers[0].group_field)
         self.seconds = [0.0] * len(scorers)
         self.sentences = array("d")
-        """For each: its record's number, whether its author marked it, and both scores."""
+        """For each: its record's number, its label, and both scores."""
 
     def run(self, batches: Iterator[Batch], sinks: list[Sink]) -> None:
         for batch in batches:
-            values = [record.value or b"" for record in batch.records]
+            decoded = JsonCodec(self.scorers[0].parser).decode(batch.records)
             outcomes, sentences = [], []
             for number, scorer in enumerate(self.scorers):
                 started = time.perf_counter()
-                scored = scorer.score_json(values)
+                scored = scorer.score_events(decoded)
                 self.seconds[number] += time.perf_counter() - started
-                if set(map(type, scored)) != {dict}:
-                    scored = list(map(settled, batch.records, scored))
                 outcomes.append(scored)
                 if self._cache is not None and isinstance(scorer, ReviewScorer):
-                    sentences.append(_marked_sentences(scorer, values, scored))
+                    sentences.append(self._labelled_sentences(scorer, decoded, scored))
                     self._cache.clear()
             for at in sorted(sentences[0].keys() & sentences[-1].keys()) if sentences else ():
                 for (label, first), (_, second) in zip(
@@ -95,15 +93,18 @@ class Rescoring:
             for sink in sinks:
                 sink(batch, outcomes)
 
-
-def _marked_sentences(
-    scorer: ReviewScorer, values: list[bytes], outcomes: list[Outcome]
-) -> dict[int, list[tuple[float, float]]]:
-    """A label and a score for each sentence. Published parts will not do: marks have cut them."""
-    scored = [at for at, outcome in enumerate(outcomes) if isinstance(outcome, dict)]
-    reviews: list[Any] = [scorer.parser.parse(values[at]) for at in scored]
-    found = {}
-    for at, (marked, sentences) in zip(scored, scorer.first_look(reviews), strict=True):
-        labels = marked_labels(marked, [(each.start, each.end) for each in sentences])
-        found[at] = list(zip(labels, (each.spoiler for each in sentences), strict=True))
-    return found
+    def _labelled_sentences(
+        self, scorer: ReviewScorer, decoded: list[Any], outcomes: list[Outcome]
+    ) -> dict[int, list[tuple[float, float]]]:
+        """Return a label and a score for each whole sentence, where events have only its parts."""
+        scored = [at for at, outcome in enumerate(outcomes) if isinstance(outcome, dict)]
+        found = {}
+        for at, (marked, sentences) in zip(
+            scored, scorer.first_look([decoded[at] for at in scored]), strict=True
+        ):
+            id_, corrections = str(decoded[at]["id"]), None
+            if self._corrections is not None:
+                corrections = self._corrections.get(id_, Corrections(id_))
+            labels = sentence_labels(marked, [each[:3] for each in sentences], corrections)
+            found[at] = list(zip(labels, (each.spoiler for each in sentences), strict=True))
+        return found

@@ -9,11 +9,12 @@ from scorers import Kind
 from streams.settings import Settings
 
 if TYPE_CHECKING:
-    from streams.kafka.consumer import ChunkConsumer
+    from streams.kafka.consumer import Consumer
+    from streams.worker.moderation import Moderation
     from streams.worker.pipeline import Pipeline
 
 TIMEOUT_SECONDS = 5
-"""To wait longer for Kafka, or to refill Redis for longer, is to be not ready."""
+"""A worker that waits longer for Kafka or its group, or refills Redis for longer, is not ready."""
 
 
 class State(StrEnum):
@@ -37,8 +38,9 @@ class Health:
     settings: Settings
     pipelines: "dict[Kind, Pipeline]" = field(default_factory=dict)
     """Filled as each model becomes warm."""
-    consumer: "ChunkConsumer | None" = None
+    consumer: "Consumer | None" = None
     """Set once the worker has joined its group."""
+    moderation: "Moderation | None" = None
 
     def state(self, kind: Kind) -> State:
         if not (pipeline := self.pipelines.get(kind)):
@@ -47,18 +49,23 @@ class Health:
         moved = scoring_since and max(scoring_since, pipeline.batcher.scorer.model.progressed_at)
         if moved and now - moved > self.settings.wedged_seconds:
             return State.WEDGED
-        if not self.consumer:
+        if not (consumer := self.consumer):
             return State.JOINING
-        stage, since = pipeline.stage or (None, now)
-        if stage == "open":
-            return State.WAITING_FOR_ENCODER
-        if stage == "publish" and now - since > TIMEOUT_SECONDS:
+        if not consumer.joined.is_set():
+            if now - consumer.left_at > TIMEOUT_SECONDS:
+                return State.JOINING
+        elif consumer.silent_seconds() > TIMEOUT_SECONDS:
             return State.WAITING_FOR_KAFKA
+        stages = dict(pipeline.stages.values())
+        if now - stages.get("publish", now) > TIMEOUT_SECONDS:
+            return State.WAITING_FOR_KAFKA
+        if "open" in stages:
+            return State.WAITING_FOR_ENCODER
         if not pipeline.writer.available:
             return State.REDIS_UNAVAILABLE
         if now - (pipeline.refiller.behind_since or now) > TIMEOUT_SECONDS:
             return State.REFILLING_REDIS
-        return State.SCORING if stage or scoring_since else State.IDLE
+        return State.SCORING if stages or scoring_since else State.IDLE
 
     def lag(self, kind: Kind) -> int:
         return self.consumer.lag(self.settings.topic(kind)) if self.consumer else 0

@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import time
+from collections.abc import Mapping
 
 from scorers import Kind
-from scorers.runtime.cache import Cache
+from scorers.events.corrections import Corrections
 from streams import metrics
 from streams.settings import Settings
 from streams.worker.batcher import Batcher
+from streams.worker.pipeline import Pipeline
 
 log = logging.getLogger("feedscore")
 
@@ -19,8 +21,11 @@ RETRY_SECONDS = 30
 Labels = tuple[str, ...]
 
 
-async def follow_promotions(kind: Kind, settings: Settings, batcher: Batcher, cache: Cache) -> None:
+async def follow_promotions(
+    settings: Settings, pipeline: Pipeline, corrections: Mapping[str, Corrections]
+) -> None:
     """The new model is verified and warm before the switch, which falls between two batches."""
+    kind, batcher, cache = pipeline.kind, pipeline.batcher, pipeline.writer.cache
     name, store = settings.model(kind), settings.model_store
     failed, retry_at = None, 0.0
     announced = _announce(kind, batcher, None)
@@ -33,7 +38,9 @@ async def follow_promotions(kind: Kind, settings: Settings, batcher: Batcher, ca
             if wanted == failed and time.monotonic() < retry_at:
                 continue
             if wanted != serving:
-                batcher.scorer = await asyncio.to_thread(settings.scorer, kind, wanted, cache)
+                batcher.scorer = await asyncio.to_thread(
+                    settings.scorer, kind, wanted, cache, corrections
+                )
             failed = None
         except Exception as error:  # Whatever is wrong with the new model, the old one still works.
             if wanted != failed:

@@ -1,7 +1,8 @@
-"""One kind's way from Kafka to Kafka."""
+"""How one kind's records are decoded, scored, published, stored and acknowledged."""
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -20,7 +21,9 @@ from scorers import Kind
 from scorers.events.inputs import Outcome
 from scorers.scorer import Scorer
 from streams import metrics
-from streams.kafka.consumer import Chunk, ChunkConsumer
+from streams.kafka.backlog import Backlog, Chunk
+from streams.kafka.codecs import JsonCodec
+from streams.kafka.consumer import Consumer, Notify
 from streams.kafka.output_records import OutputRecords, Route
 from streams.kafka.producer import Batches, Producer
 from streams.redis_view.refill import Refiller
@@ -28,10 +31,12 @@ from streams.redis_view.write_behind import WriteBehind
 from streams.redis_view.writer import RedisWriter, Writes
 from streams.settings import Settings
 from streams.worker.batcher import Batcher
+from streams.worker.large_records import LargeRecords
 from streams.worker.shadow import Sample, Shadow
 
 log = logging.getLogger("feedscore")
 
+BATCHES_AHEAD = 2
 RECENT_IDS = 12
 RETRY_SECONDS = 30
 
@@ -55,35 +60,57 @@ class Pipeline:
         self, kind: Kind, scorer: Scorer[Any], writer: RedisWriter, settings: Settings
     ) -> None:
         self.kind, self.topic = kind, settings.topic(kind)
+        self.codec = JsonCodec(scorer.parser)
+        self.backlog = Backlog(scorer.batch_bytes, BATCHES_AHEAD * scorer.batch_bytes)
+        self.large = LargeRecords(scorer.large_bytes, scorer.batch_bytes, self.codec.output_key)
         self.batcher, self.writer = Batcher(kind, scorer), writer
         self.behind = WriteBehind(writer, settings.rejected_topic)
         self.refiller = Refiller(kind, settings, writer)
         self.shadow = Shadow(kind, settings) if settings.shadow_model(kind) else None
-        self.stage: tuple[str, float] | None = None
-        """What the batch in flight is doing, and since when."""
+        self.publishing = asyncio.Lock()
+        """Keeps outputs in one order in the topics and in Redis."""
+        self.stages: dict[object, tuple[str, float]] = {}
+        """What each batch in flight is doing, and since when."""
         self.delivered = 0
         self.recent_ids: deque[str] = deque(maxlen=RECENT_IDS)
         self._outputs = settings.scored_topic(kind), settings.rejected_topic
 
-    async def deliver(self, consumer: ChunkConsumer, producer: Producer) -> None:
-        """The promise: records are acknowledged only once the broker has confirmed their output."""
+    async def deliver(
+        self, consumer: Consumer, producer: Producer, notify: Notify, backlog: Backlog
+    ) -> None:
+        """Deliver one batch. It is acknowledged only once the broker has confirmed its output."""
         await self._until_open()
-        async with consumer.batch(self.topic) as chunks:
-            if not chunks:  # A rebalance took them while the model was being opened.
-                return
-            routes = [Route(topic, await producer.partitions(topic)) for topic in self._outputs]
-            values = [value for chunk in chunks for value in chunk.values]
-            with self._timed("score"):
-                scored_batch = await self.batcher.score_at_once(
-                    values, partial(self._pack, producer, routes, chunks)
-                )
-            with self._timed("publish"):
-                offsets = await producer.publish(scored_batch.batches)
-            with self._timed("store"):
-                await self.behind.add(scored_batch.writes, offsets)
-        self._count(scored_batch)
-        if self.shadow:
-            self.shadow.offer(scored_batch.samples)
+        async with consumer.batch(backlog) as chunks:
+            aside: list[Chunk] = []
+            if backlog is self.backlog and self.batcher.scorer.large_bytes < math.inf:
+                chunks, aside = self.large.split(chunks)
+            if chunks:
+                scored = await self.score(producer, chunks, large=backlog is not self.backlog)
+                async with self.publishing:
+                    await self.publish_and_store(producer, scored)
+                self._count(scored)
+                if self.shadow:
+                    self.shadow.offer(scored.samples)
+            for chunk in aside:
+                await notify(self.large.backlog, self.large.backlog.add(chunk.tp, chunk.records))
+
+    async def score(self, producer: Producer, chunks: list[Chunk], large: bool) -> ScoredBatch:
+        records = [record for chunk in chunks for record in chunk.records]
+        pack = partial(self.pack, producer, await self.routes(producer), chunks)
+        size = sum(chunk.size for chunk in chunks)
+        with self._timed("score"):
+            return await self.batcher.score_at_once(
+                partial(self.codec.decode, records), size, pack, large
+            )
+
+    async def routes(self, producer: Producer) -> list[Route]:
+        return [Route(topic, await producer.partitions(topic)) for topic in self._outputs]
+
+    async def publish_and_store(self, producer: Producer, scored: ScoredBatch) -> None:
+        with self._timed("publish"):
+            offsets = await producer.publish(scored.batches)
+        with self._timed("store"):
+            await self.behind.add(scored.writes, offsets)
 
     async def _until_open(self) -> None:
         """Without its encoder, this kind's records wait in Kafka, and the other kinds go on."""
@@ -95,14 +122,18 @@ class Pipeline:
                     log.error("%s wait, to be tried again: %s", self.kind, error)
                     await asyncio.sleep(RETRY_SECONDS)
 
-    def _pack(
+    def pack(
         self,
         producer: Producer,
         routes: list[Route],
         chunks: list[Chunk],
         outcomes: list[Outcome],
     ) -> ScoredBatch:
-        output_records, samples, done = OutputRecords(producer, *routes), [], 0
+        output_records, samples, done = (
+            OutputRecords(producer, routes[0], routes[1], quotes=not self.batcher.scorer.hides),
+            [],
+            0,
+        )
         for chunk in chunks:
             its_outcomes = outcomes[done : (done := done + len(chunk.records))]
             output_records.add(chunk.tp, chunk.records, its_outcomes)
@@ -127,10 +158,12 @@ class Pipeline:
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:
-        self.stage = stage, (started := time.monotonic())
-        yield
+        self.stages[batch := object()] = stage, (started := time.monotonic())
+        try:
+            yield
+        finally:
+            del self.stages[batch]
         metrics.STAGE.labels(self.kind, stage).observe(time.monotonic() - started)
-        self.stage = None
 
     def _count(self, scored_batch: ScoredBatch) -> None:
         self.delivered += len(scored_batch.timestamps)

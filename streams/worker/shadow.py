@@ -6,9 +6,10 @@ import multiprocessing
 import os
 import signal
 import zlib
-from collections import defaultdict, deque
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import orjson
@@ -18,9 +19,10 @@ from scorers import Kind
 from scorers.events.inputs import Outcome, Scored, as_result
 from scorers.events.outputs import Source
 from scorers.scorer import Scorer
+from scorers.sizes import SizedQueue
 from streams import metrics
 from streams.kafka import topics
-from streams.kafka.consumer import Chunk
+from streams.kafka.backlog import Chunk
 from streams.kafka.output_records import Route
 from streams.kafka.producer import Messages, Producer, open_producer
 from streams.process import when_orphaned
@@ -41,7 +43,7 @@ class Sample(NamedTuple):
     """The live model, its score and, for a review, its masked text."""
 
 
-class Verdict(NamedTuple):
+class ShadowResult(NamedTuple):
     value: bytes
     difference: float | None
     masks_differ: bool
@@ -50,8 +52,7 @@ class Verdict(NamedTuple):
 class Shadow:
     def __init__(self, kind: Kind, settings: Settings) -> None:
         self._kind, self._settings = kind, settings
-        self._waiting: deque[Sample] = deque()
-        self._waiting_bytes = 0
+        self._waiting: SizedQueue[list[Sample]] = SizedQueue()
         self._arrived = asyncio.Event()
 
     def sample(self, chunk: Chunk, outcomes: list[Outcome], score_field: str) -> list[Sample]:
@@ -69,16 +70,17 @@ class Shadow:
                 },
             )
             for record, event in zip(chunk.records, outcomes, strict=True)
-            if isinstance(event, dict) and zlib.crc32(id_ := str(event["id"]).encode()) < bar
+            if isinstance(event, dict)
+            and "correction" not in event
+            and zlib.crc32(id_ := str(event["id"]).encode()) < bar
         ]
 
     def offer(self, samples: list[Sample]) -> None:
         """What the candidate cannot keep up with is dropped."""
-        if self._waiting_bytes > MAX_WAITING_BYTES:
+        if self._waiting.size > MAX_WAITING_BYTES:
             self._count("dropped", len(samples))
         elif samples:
-            self._waiting += samples
-            self._waiting_bytes += sum(len(sample.value) for sample in samples)
+            self._waiting.put(samples, sum(len(sample.value) for sample in samples))
             self._arrived.set()
 
     async def run(self) -> None:
@@ -106,34 +108,26 @@ class Shadow:
         self, process: ProcessPoolExecutor, producer: Producer, topic: str
     ) -> None:
         while True:
-            samples = self._take()
-            work = process.submit(_judge, self._settings, self._kind, samples)
-            verdicts = await asyncio.wrap_future(work)
+            samples = list(chain.from_iterable(self._waiting.take(BATCH_BYTES)))
+            work = process.submit(_score_samples, self._settings, self._kind, samples)
+            results = await asyncio.wrap_future(work)
             route = Route(topic, await producer.partitions(topic))
             messages: dict[TopicPartition, Messages] = defaultdict(Messages)
-            for sample, verdict in zip(samples, verdicts, strict=True):
-                if producer.fits(sample.key, verdict.value, []):
+            for sample, result in zip(samples, results, strict=True):
+                if producer.fits(sample.key, result.value, []):
                     messages[route.beside(sample.source["partition"])].add(
-                        sample.key, verdict.value, []
+                        sample.key, result.value, []
                     )
             await producer.publish(producer.pack(messages))
 
-            differences = [each.difference for each in verdicts if each.difference is not None]
+            differences = [each.difference for each in results if each.difference is not None]
             metrics.SHADOW_DIFFERENCE.observe(self._kind, differences)
-            metrics.SHADOW_MASKS.labels(self._kind).inc(sum(each.masks_differ for each in verdicts))
+            metrics.SHADOW_MASKS.labels(self._kind).inc(sum(each.masks_differ for each in results))
             self._count("scored", len(differences))
-            self._count("rejected", len(verdicts) - len(differences))
+            self._count("rejected", len(results) - len(differences))
             while not self._waiting:
                 self._arrived.clear()
                 await self._arrived.wait()
-
-    def _take(self) -> list[Sample]:
-        samples, size = [], 0
-        while self._waiting and size < BATCH_BYTES:
-            samples.append(self._waiting.popleft())
-            size += len(samples[-1].value)
-        self._waiting_bytes -= size
-        return samples
 
     def _count(self, outcome: str, events: int) -> None:
         metrics.SHADOW.labels(self._kind, outcome).inc(events)
@@ -151,13 +145,13 @@ def _candidate(settings: Settings, kind: Kind, folder: str) -> Scorer[Any]:
     return settings.model_copy(update={"threads": 1}).scorer(kind, folder)
 
 
-def _judge(settings: Settings, kind: Kind, samples: list[Sample]) -> list[Verdict]:
+def _score_samples(settings: Settings, kind: Kind, samples: list[Sample]) -> list[ShadowResult]:
     folder = settings.model_store.locate(kind, settings.shadow_model(kind) or "")
-    scorer, verdicts = _candidate(settings, kind, str(folder.resolve())), []
+    scorer, results = _candidate(settings, kind, str(folder.resolve())), []
     for sample, outcome in zip(samples, scorer.score_json([s.value for s in samples]), strict=True):
         event, field = as_result(outcome), scorer.score_field
         difference = abs(event[field] - sample.live[field]) if field in event else None
         masks_differ = sample.live.pop("masked_text", None) != event.get("masked_text")
         value = orjson.dumps(event | {"source": sample.source, "live": sample.live})
-        verdicts.append(Verdict(value, difference, masks_differ))
-    return verdicts
+        results.append(ShadowResult(value, difference, masks_differ))
+    return results

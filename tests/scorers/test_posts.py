@@ -89,11 +89,11 @@ def test_python_values_are_taken_or_named(posts):
 
 
 def test_a_record_that_breaks_the_model_is_rejected_alone(posts, monkeypatch):
-    read = posts.model.read
+    read = posts.model.tokenize
     monkeypatch.setattr(
         posts.model,
-        "read",
-        lambda texts, metadata: 1 / 0 if "poison" in texts else read(texts, metadata),
+        "tokenize",
+        lambda texts: 1 / 0 if "poison" in texts else read(texts),
     )
     values = [b'{"id":%d,"community":"a","title":"%s"}' % (n, b"fine") for n in range(9)]
     values[5] = values[5].replace(b"fine", b"poison")

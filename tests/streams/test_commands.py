@@ -38,6 +38,7 @@ def test_explain(feedscore, tmp_path):
     found = orjson.loads(feedscore("explain", "posts", file, *options).stdout)
     assert {"hackernews", "(unknown)"} < {row["community"] for row in found["communities"]}
     assert [row["texts"] for row in found["quartiles"]] == [125] * 4
+    assert len(found["top_words"]) >= 20
     assert all(
         any(row["attended_word"] in p["title"].lower() for p in posts) for row in found["top_words"]
     )

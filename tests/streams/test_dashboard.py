@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -12,7 +14,7 @@ def test_the_feed_is_live_and_markup_in_it_stays_text(live, page):
     events = live.deliver("posts", [hostile, {"id": 2, "community": "a", "title": "Plain"}])
     expect(page.locator("#feed li")).to_have_count(2)
     expect(page.locator("#latency output")).to_contain_text("≤")
-    expect(page.locator("#posts-rate output")).not_to_have_text("0")
+    expect(page.locator("#posts-rate output")).to_have_text(re.compile("[1-9]"))
 
     page.select_option("#community", hostile["community"])
     expect(page.locator("#feed .text")).to_have_text([HOSTILE])

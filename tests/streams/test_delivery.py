@@ -5,18 +5,21 @@ from contextlib import ExitStack
 import pytest
 
 from load_tests import corpus
-from load_tests.drills.faults import BROKERS, DRILLS, sigkill_on_first_record
+from load_tests.drills.faults import BROKERS, CASES, DRILLS, PARTITIONS, sigkill_on_first_record
 from load_tests.drills.rig import Rig
 from streams.local.services import local_services
 
 
-@pytest.mark.parametrize("name", DRILLS)
-def test_drill(stack, name):
+@pytest.mark.parametrize("case", CASES)
+def test_drill(stack, case):
+    name, kind = CASES[case]
     with ExitStack() as cleanup:
         services = stack.services
         if name in BROKERS:
             services = cleanup.enter_context(local_services([], nodes=BROKERS[name]))
-        audit = DRILLS[name](cleanup.enter_context(Rig(services, full=False)))
+        audit = DRILLS[name](
+            cleanup.enter_context(Rig(services, False, kind, PARTITIONS.get(name, 4)))
+        )
     assert audit.passed, audit
     assert audit.events > 0
 
@@ -27,6 +30,13 @@ def test_the_audit_fails_when_the_worker_acknowledges_too_early(stack):
     assert audit.lost > 0
     assert audit.stale_in_redis > 0
     assert not audit.passed
+
+
+def test_the_audit_fails_when_the_worker_rejects_everything(stack):
+    with Rig(stack.services, full=False) as rig:
+        rig.send(20)
+        audit = rig.finish(rig.worker("raises_on_all"))
+    assert (audit.wrong, audit.passed) == (18, False)
 
 
 def test_posts_pass_a_backlog_of_reviews(stack):

@@ -46,11 +46,11 @@ def test_mask_reviews(follow, tmp_path, page):
     follow("mask-reviews.md")
     page.goto((tmp_path / "reviews.html").as_uri())
     masks = page.locator(".spoiler")
-    expect(masks).to_contain_text(["the killer", "The dog survives"])
-    expect(page.locator("p").last).to_contain_text("Five stars <3.")
+    expect(masks).to_contain_text(["the killer", "The dog survives", "gardener"])
+    expect(page.locator("p").nth(1)).to_contain_text("Five stars <3.")
     masks.first.click()
-    expect(masks.first).not_to_have_css("color", "rgba(0, 0, 0, 0)")
-    expect(masks.last).to_have_css("color", "rgba(0, 0, 0, 0)")
+    expect(page.get_by_text("the killer")).to_be_visible()
+    expect(page.get_by_text("gardener")).to_be_hidden()
 
 
 @pytest.mark.usefixtures("encoder")

@@ -125,7 +125,8 @@ def test_marks_give_the_figures_that_evaluate_gives(feedscore, candidates, tmp_p
     options = ["--against", candidates["reviews"], "--labels", "marks", "--json"]
     found = orjson.loads(feedscore("replay", "reviews", "--file", file, *options).stdout)
     evaluated = orjson.loads(feedscore("evaluate", "reviews", file, "--json").stdout)
-    for ours, theirs in zip(found["quality"], evaluated["figures"], strict=False):
+    assert len(evaluated["figures"]) == 6
+    for ours, theirs in zip(found["quality"][:6], evaluated["figures"], strict=True):
         assert ours["model"]["value"] == pytest.approx(theirs["value"], abs=0.001)
     assert found["masks"]["sentences_gained"] > found["masks"]["sentences_lost"]
 

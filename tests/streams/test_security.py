@@ -10,6 +10,7 @@ import orjson
 import pytest
 import trustme
 from confluent_kafka.admin import (
+    AclBinding,
     AdminClient,
     ScramCredentialInfo,
     ScramMechanism,
@@ -32,6 +33,9 @@ listeners=PLAINTEXT://{{host}}:{{port}},CONTROLLER://{{host}}:{{controller_port}
 TLS://{{host}}:{tls},MUTUAL://{{host}}:{mutual},LOGIN://{{host}}:{login}
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,MUTUAL:SSL,\
 LOGIN:SASL_SSL
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+allow.everyone.if.no.acl.found=true
+super.users=User:ANONYMOUS
 ssl.keystore.type=PEM
 ssl.keystore.location={folder}/server.pem
 ssl.truststore.type=PEM
@@ -151,3 +155,39 @@ def test_a_mistake_gets_one_line_and_no_secret(secured, feedscore, listener, cha
     assert advice in said.splitlines()[-1]
     assert "Traceback" not in said
     assert PASSWORD not in said
+
+
+def test_the_documented_acls_are_enough_and_a_missing_one_is_named(secured, feedscore):
+    admin, name = AdminClient({"bootstrap.servers": secured.services.kafka}), uuid.uuid4().hex
+    own = {"posts_topic": name, "rejected_topic": f"{name}.rejected", "group": name}
+    chosen = settings(secured, "login", **own)
+    feedscore("topics", "create", **variables(chosen))
+
+    def allow(kind, resource, operation, pattern="LITERAL"):
+        acl = AclBinding(kind, resource, pattern, "User:ada", "*", operation, "ALLOW")
+        admin.create_acls([acl])[acl].result()
+
+    # Once a resource has any ACL, all that is not allowed on it is denied.
+    allow("TOPIC", name, "DESCRIBE", "PREFIXED")
+    allow("GROUP", name, "DESCRIBE")
+    said = feedscore("doctor", **variables(chosen)).stdout.decode()
+    for needed in (
+        f"Read on the group {name};",
+        f"Read on the topic {name};",
+        f"Write on the topic {name}.scored",
+    ):
+        assert needed in said
+    allow("TOPIC", name, "READ", "PREFIXED")
+    allow("TOPIC", f"{name}.", "WRITE", "PREFIXED")
+    done = feedscore("worker", **variables(chosen))
+    assert (done.returncode, f"denies Read on the group {name}" in done.stderr.decode()) == (
+        1,
+        True,
+    )
+
+    allow("GROUP", name, "READ")
+    assert b"FAIL" not in feedscore("doctor", **variables(chosen)).stdout
+    feedscore("send", "posts", "--posts-topic", name, stdin=POST, **secured.services.environment)
+    with launch(secured.services, WORKER, name, **chosen):
+        done = feedscore("tail", "posts", "--from-start", "--count", 1, **variables(chosen))
+    assert b"popularity" in done.stdout

@@ -104,7 +104,7 @@ def test_repeated_review_text_comes_from_the_cache(live):
     live.client.send("reviews", [{"id": 1, "text": "A fine book."}])
     live.wait_for(1)
     [key] = live.redis.keys("feedscore:cache:review:*")
-    live.redis.set(key, b"[[0, 12, 0.987, null, []]]")
+    live.redis.set(key, b"[[0, 12, 0.987, 0.5, null, []]]")
     live.client.send("reviews", [{"id": 2, "text": "A fine book."}])
     live.wait_for(2)
     assert live.entry("review:2")["spoiler"] == 0.987
@@ -118,7 +118,7 @@ def test_a_batch_is_one_write_to_redis(live):
 
 
 def test_an_output_larger_than_the_broker_allows_goes_compressed(live):
-    live.client.send("reviews", [{"id": 1, "text": "I liked this book a lot. " * 5000}])
+    live.client.send("reviews", [{"id": 1, "text": "I liked this book. " * 5000}])
     [message] = live.messages(1)
     assert len(message.value()) > 1_048_588
     assert len(orjson.loads(message.value())["sentences"]) == 5000
@@ -153,3 +153,21 @@ def test_send_and_tail(live, feedscore):
 
     shown = feedscore("tail", "posts", "--from-start", "--count", 3, **live.services.environment)
     assert ["id" in orjson.loads(line) for line in shown.stdout.splitlines()] == [True] * 3
+
+
+def test_a_rejected_review_leaves_no_text_in_the_rejected_topic(live):
+    [rejection] = live.deliver("reviews", [{"id": 1, "text": ">!He dies.!<", "revision": "x"}])
+    assert (rejection["value"], "dies" in repr(rejection)) == (None, False)
+
+
+def test_short_reviews_pass_a_huge_one_and_its_key_keeps_its_order(live):
+    huge = {
+        "id": "huge",
+        "text": "The pace is slow, but the people in it are good company. " * 2500,
+    }
+    later = [{"id": "short", "text": "Fine."}, {"id": "huge", "text": "Edited."}]
+    producer = live.client.producer()
+    for review in huge, *later:
+        producer.produce("reviews", orjson.dumps(review), review["id"], partition=0)
+    producer.flush()
+    assert [event["masked_text"][:5] for event in live.events(3)] == ["Fine.", "The p", "Edite"]

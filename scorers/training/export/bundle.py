@@ -17,14 +17,15 @@ from torch import nn
 
 from model_store import encoders
 from model_store.bundle import Bundle
-from model_store.manifest import TOKENIZER, Graph, Manifest, Reference, Target
+from model_store.manifest import PARAMETERS, TOKENIZER, Graph, Manifest, Reference, Target
 from scorers.errors import TrainingError
 from scorers.runtime.batching import Pieces
 from scorers.runtime.model import calibrated
-from scorers.runtime.session import OUTPUTS, Feed, Session
+from scorers.runtime.session import OUTPUTS, TOKEN_INPUTS, Feed, Session
 from scorers.runtime.tokenizers.tokens import Floats
-from scorers.training.examples import WINDOW, Examples
+from scorers.training.examples import WINDOW, Examples, WindowExamples
 from scorers.training.export.graphs import derive_graphs, strip_provenance
+from scorers.training.export.parameters import describe
 from scorers.training.pretrained import Pretrained
 
 log = logging.getLogger("feedscore")
@@ -65,7 +66,7 @@ def exported(
     distance = distance or partial(_score_distance, manifest)
     batches = dev.in_order()
     sampled = batches[:: -(-len(batches) // SAMPLED_BATCHES)]
-    feeds = [dev.feed(b[: max(SAMPLED_TOKENS // dev.pieces.lengths[b[-1]], 2)]) for b in sampled]
+    feeds = [dev.feed(b[: max(SAMPLED_TOKENS // dev.lengths[b[-1]], 2)]) for b in sampled]
     # Among the samples, or the 8-bit ranges might not reach as far as they do.
     feeds += (reference_feeds := _reference_feeds(pretrained, dev))
     by_torch = [in_torch(network, feed) for feed in feeds]
@@ -74,6 +75,8 @@ def exported(
     check_export(model, feeds, by_torch)
     encoder = encoders.read(manifest.encoder, None) if manifest.encoder else None
     files = derive_graphs(model, feeds, encoder) | {TOKENIZER: pretrained.tokenizer_json}
+    if manifest.sentence_tokens and (described := describe(network, model, pretrained.config)):
+        files[PARAMETERS] = described
     if context:
         files[CONTEXT] = _context_graph(context, np.concatenate([each[0] for each in by_torch]))
     graphs = {
@@ -84,7 +87,7 @@ def exported(
 
     with tempfile.TemporaryDirectory() as scratch:
         draft = Bundle.write(Path(scratch, "draft"), manifest, files)
-        expected = np.concatenate([features for features, _ in by_torch])
+        expected = _real_rows([features for features, _ in by_torch], feeds)
         found = {target: _features(Session(draft, target), feeds) for target in graphs}
         errors = {target: distance(found[target], expected) for target in graphs}
         if errors["cpu"] <= ROUNDING_TOLERANCE:
@@ -109,7 +112,7 @@ def exported(
 
 def to_onnx(network: nn.Module, example: Mapping[str, Any], outputs: list[str]) -> ModelProto:
     rows, width = torch.export.Dim("rows"), torch.export.Dim("width")
-    shapes = {name: {0: rows, 1: width} if name == "tokens" else {0: rows} for name in example}
+    shapes = {name: {0: rows, 1: width} if name in TOKEN_INPUTS else {0: rows} for name in example}
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             network.eval(),
@@ -135,7 +138,8 @@ def in_torch(network: nn.Module, feed: Mapping[str, Any]) -> list[Floats]:
 def check_export(model: ModelProto, feeds: list[Any], expected: list[list[Floats]]) -> None:
     session = ort.InferenceSession(model.SerializeToString())
     for feed, outputs in zip(feeds, expected, strict=True):
-        error = np.abs(np.column_stack(session.run(None, feed)) - np.column_stack(outputs)).max()
+        pairs = zip(session.run(None, feed), outputs, strict=True)
+        error = np.max([np.abs(ours - theirs).max() for ours, theirs in pairs])
         if not error <= EXPORT_TOLERANCE:
             raise TrainingError(f"ONNX disagrees with torch by {error:.3g} (> {EXPORT_TOLERANCE})")
 
@@ -153,7 +157,15 @@ def checked_graph(network: nn.Module, feeds: list[Any], outputs: list[str]) -> b
 
 
 def _features(session: Session, feeds: list[Feed]) -> Floats:
-    return np.concatenate([session.run(feed)[0] for feed in feeds])
+    return _real_rows([session.run(feed)[0] for feed in feeds], feeds)
+
+
+def _real_rows(outputs: list[Floats], feeds: list[Feed]) -> Floats:
+    """Join the batches' features, less the padding where each token has its own."""
+    pairs = zip(outputs, feeds, strict=True)
+    return np.concatenate(
+        [each[feed["tokens"] != 0] if each.ndim == 3 else each for each, feed in pairs]
+    )
 
 
 def _score_distance(manifest: Manifest, features: Floats, expected: Floats) -> float:
@@ -167,12 +179,14 @@ def _reference_feeds(pretrained: Pretrained, dev: Examples) -> list[Feed]:
         row = index * len(dev.table) // len(REFERENCE_TEXTS)
         # The first stands for an unknown community, item or user.
         metadata = {field: values[[row]] * (index > 0) for field, values in dev.metadata.items()}
-        feeds.append({"tokens": pieces.rows(np.array([piece]))[0]} | metadata)
+        feeds.append({"tokens": (tokens := pieces.rows(np.array([piece]))[0])} | metadata)
+        if isinstance(dev, WindowExamples):
+            feeds[-1]["sentences"] = np.ones_like(tokens)
     return feeds
 
 
 def _reference(portable: Session, text: str, feed: Feed) -> Reference:
-    features, attention = portable.run(feed)
+    features, attention = portable.run_texts(feed)
     return Reference(
         text=text,
         tokens=feed["tokens"][0].tolist(),

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from scorers.training.networks.layers import (
+    MASKED,
     CommunityHead,
     Network,
     evenly,
@@ -128,3 +129,29 @@ class EncoderNetwork(Network):
         summary = pooled(attention, states)
         logit = self.head.shared(summary) if community is None else self.head(summary, community)
         return logit.float(), attention
+
+
+class WindowNetwork(Network):
+    """Reads several sentences together, and pools each one under its own attention.
+
+    Every token gets its sentence's two logits: that it is a spoiler, and that it is an outcome.
+    """
+
+    half_precision = True
+
+    def __init__(self, pretrained: Pretrained, window: int) -> None:
+        super().__init__()
+        width = pretrained.encoder.config.hidden_size
+        self.words = nn.Embedding.from_pretrained(pretrained.vectors, freeze=False)
+        self.encoder = _layers(pretrained, window)
+        self.salience, self.head = nn.Linear(width, 1), nn.Linear(width, 2)
+        self.dropout = nn.Dropout(0.1)
+
+    def forward(self, tokens: Tensor, sentences: Tensor) -> tuple[Tensor, Tensor]:
+        states = self.dropout(self.encoder(self.words(tokens), tokens))
+        apart = (sentences.unsqueeze(2) != sentences.unsqueeze(1)).float() * MASKED
+        weights = (self.salience(states).float().transpose(1, 2) + apart).softmax(2)
+        real = (tokens != 0).float()
+        own = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens).unsqueeze(2)
+        logits = (weights @ self.head(states).float()).float() * real.unsqueeze(2)
+        return logits, weights.gather(2, own).squeeze(2) * real

@@ -35,7 +35,9 @@ local function is_stale(new, old)
   end
   -- Offsets order only the records of one partition.
   local a, b = new.source, old.source or {}
-  return a.topic == b.topic and a.partition == b.partition and a.offset < b.offset
+  if a.topic ~= b.topic or a.partition ~= b.partition then return false end
+  if a.offset ~= b.offset then return a.offset < b.offset end
+  return (new.correction or -1) < (old.correction or -1)
 end
 
 -- Takes a post out of its feeds, and gives the time that it had there.
@@ -86,6 +88,13 @@ for _, about in ipairs(cjson.decode(ARGV[2])) do
     else
       redis.call('SET', entry, value, 'EX', ttl)
       if stored[2] then redis.call('DEL', marker) end
+    end
+
+    if config.noun == 'review' then
+      local queue, doubt = config.prefix .. 'queue:review', about[2]
+      if doubt then redis.call('ZADD', queue, doubt, id) else redis.call('ZREM', queue, id) end
+      redis.call('ZREMRANGEBYRANK', queue, 0, -1001)
+      redis.call('EXPIRE', queue, config.progress_ttl)
     end
 
     -- Neither a date in the future nor an edit makes a post younger.

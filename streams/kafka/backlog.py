@@ -1,0 +1,58 @@
+"""The records that have been fetched and not yet delivered."""
+
+import asyncio
+from dataclasses import dataclass
+
+from aiokafka import TopicPartition
+
+from scorers.sizes import SizedQueue, cut_by_size
+from streams.kafka.records import Record
+
+RECORD_OVERHEAD_BYTES = 40
+"""Added to each value's size, so that a run of tombstones is bounded too."""
+
+
+@dataclass(eq=False)
+class Chunk:
+    """Some records of one partition, in order. It is emptied when delivered or given up."""
+
+    tp: TopicPartition
+    records: list[Record]
+    size: int = 0
+
+
+def record_sizes(records: list[Record]) -> list[int]:
+    return [len(record.value or b"") + RECORD_OVERHEAD_BYTES for record in records]
+
+
+class Backlog:
+    """The chunks that wait for one agent."""
+
+    def __init__(self, batch_bytes: int, full_bytes: int) -> None:
+        self.batch_bytes, self._full_bytes = batch_bytes, full_bytes
+        self.in_flight = asyncio.Lock()
+        self.waiting = SizedQueue[Chunk]()
+        self.outstanding: dict[Chunk, None] = {}
+        """The chunks that wait or are in flight, oldest first."""
+
+    @property
+    def is_full(self) -> bool:
+        return self.waiting.size >= self._full_bytes
+
+    def add(self, tp: TopicPartition, records: list[Record]) -> Chunk:
+        """Queue the records in chunks of at most a batch, and return the last chunk."""
+        sizes = record_sizes(records)
+        for part in cut_by_size(sizes, self.batch_bytes):
+            chunk = Chunk(tp, records[part], sum(sizes[part]))
+            self.waiting.put(chunk, chunk.size)
+            self.outstanding[chunk] = None
+        return chunk
+
+    def release(self, chunk: Chunk) -> None:
+        del self.outstanding[chunk]
+        chunk.records = []
+
+    def clear(self) -> None:
+        self.waiting.take(self.waiting.size)
+        for chunk in list(self.outstanding):
+            self.release(chunk)
