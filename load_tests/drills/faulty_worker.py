@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 
 from scorers.posts.scorer import PostScorer
 from scorers.runtime.model import Model
+from scorers.scorer import Scorer
 from streams.commands.services import run_worker
 from streams.kafka import consumer
 from streams.kafka.backlog import Backlog
@@ -23,7 +24,7 @@ tokenize, batch, publish = Model.tokenize, Consumer.batch, Producer.publish
 
 def stalls() -> None:
     batcher.INLINE_BYTES = 0
-    Model.tokenize = lambda *_: print("stalled", flush=True) or time.sleep(3600)
+    Scorer.score_events = lambda *_: print("stalled", flush=True) or time.sleep(3600)
 
 
 def dawdles() -> None:

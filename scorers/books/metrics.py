@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -37,8 +37,16 @@ def late_measures(outcomes: pd.DataFrame) -> Iterator[Measure]:
 
 def weighted_f1(scores: Scores, labels: Numbers) -> Statistic:
     """The F1 of each class, weighted by its share."""
-    called = (scores.values >= (scores.threshold or 0.5)).astype(np.float64)
-    return lambda drawn: f1_score(labels, called, average="weighted", sample_weight=drawn)
+    cells = 2 * labels.astype(int) + (scores.values >= (scores.threshold or 0.5))
+    return lambda drawn: _f1(*np.bincount(cells, drawn, minlength=4).tolist())
+
+
+@lru_cache(maxsize=100_000)
+def _f1(*confusion: float) -> float:
+    """Resamples often share a confusion matrix, and each call to scikit-learn takes 2 ms."""
+    return f1_score(
+        [0, 0, 1, 1], [0, 1, 0, 1], average="weighted", sample_weight=confusion, zero_division=0
+    )
 
 
 def head_inputs(model: Model, books: pd.DataFrame, kept: Path | None = None) -> list[Floats]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from scorers.errors import DataError
 from scorers.evaluation import datasets
@@ -16,6 +17,7 @@ NAMES: Names = {
     "community": ("subreddit",),
     "created_at": ("created_utc",),
     "score": ("points", "label"),
+    "logit": (),
     "stickied": (),
     "test_id": ("clickability_test_id",),
     "eyecatcher_id": (),
@@ -49,11 +51,12 @@ def read(source: DataSource, read_options: ReadOptions) -> pd.DataFrame:
         posts["score"] = datasets.labels_of(posts.id, read_options.labels, NAMES, "score")
     else:
         posts["score"] = converted(source, posts, "score", number)
+    posts["teacher"] = expit(np.array(converted(source, posts, "logit", number), float))
     by = read_options.split_by or ("time" if posts.created_at.notna().any() else "item")
     groups = posts.community if by == "time" else posts.text
     posts["split"] = datasets.splits(source, posts, by, groups)
     posts["label"] = percentiles(posts, [posts.community, posts.split])
-    return posts[[*datasets.COLUMNS, "community", "created_at", "score"]]
+    return posts[[*datasets.COLUMNS, "community", "created_at", "score", "teacher"]]
 
 
 def percentiles(posts: pd.DataFrame, groups: list[pd.Series]) -> pd.Series:

@@ -70,7 +70,7 @@ def _delimited(text: str, tags: Iterable[re.Match[str]], may_stand: str) -> Iter
     for tag in tags:
         if tag["OPENS"]:
             unclosed.append(tag.span())
-        elif unclosed and unclosed[-1][1] < tag.start():
+        elif unclosed and unclosed[0][1] < tag.start():
             opening = unclosed.pop()
             closings.append(tag.span())
             yield Mark((opening[0], tag.end()), [opening, tag.span()])

@@ -13,7 +13,6 @@ import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
-from torch.nn import functional
 
 from model_store.bundle import Bundle
 from model_store.manifest import Calibration, Manifest
@@ -168,6 +167,8 @@ def _to_learn(rows: pd.DataFrame, worthwhile: pd.Series, job: TrainingJob) -> pd
         chosen |= rows.label.isna() | rows.index.isin(
             dull.sample(most, random_state=job.seed).index
         )
+    if "teacher" in rows:
+        chosen |= rows.teacher.notna()
     return rows.assign(label=rows.label.where(worthwhile))[chosen].reset_index(drop=True)
 
 
@@ -199,9 +200,11 @@ def remove_checkpoint(checkpoint: Path) -> None:
 
 
 def _taught(teachers: list[Bundle], rows: pd.DataFrame, checkpoint: Path) -> Tensor | None:
-    """The teachers' mean logit for each row."""
+    """Return the teachers' mean logit for each row, or else the data's own, which may be NaN."""
     if not teachers:
-        return None
+        if "teacher" not in rows or rows.teacher.isna().all():
+            return None
+        return torch.tensor(rows.teacher.to_numpy(np.float32), device=loop.DEVICE).logit(1e-6)
     kept = Path(f"{checkpoint}.taught.npy")
     if not kept.exists():
         logits = [
@@ -234,7 +237,9 @@ def _fit_network(
         rows = torch.from_numpy(training.pieces.text[batch]).to(loop.DEVICE)
         total: Tensor = objective(logits, rows)
         if taught is not None:
-            total = total + TEACHER_WEIGHT * functional.mse_loss(logits, taught[rows])
+            known = taught[rows].isfinite()
+            gaps = (logits - taught[rows].nan_to_num()) * known
+            total = total + TEACHER_WEIGHT * gaps.square().mean()
         return total
 
     def dev_quality() -> float:

@@ -90,7 +90,7 @@ def test_a_link_out_of_the_folder_is_refused(published, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 2}, "upgrade feedscore"),
+        ({"format_version": 3}, "upgrade feedscore"),
         ({"format_version": None}, "not a bundle manifest"),
         ({"graphs": {"cpu": {"file": "../cpu.onnx", "tolerance": 1}}}, "graphs.cpu.file"),
         ({"name": "../mine"}, "name: String should match"),

@@ -33,8 +33,10 @@ def frozen_words(pretrained: Tensor) -> nn.Embedding:
 class ProjectedWords(nn.Module):
     """Frozen pretrained vectors through a learnt projection, so that rare words share the gain."""
 
-    def __init__(self, pretrained: Tensor, width: int) -> None:
+    def __init__(self, pretrained: Tensor, width: int, free: bool = False) -> None:
+        """With `free`, each word also has a vector of its own, which takes much data to learn."""
         super().__init__()
+        self.own = zeros(len(pretrained), width) if free else None
         self.pretrained = frozen_words(pretrained)
         self.project = nn.Sequential(
             nn.Dropout(0.1), nn.Linear(pretrained.shape[1], 256), nn.GELU(), nn.Linear(256, width)
@@ -42,7 +44,8 @@ class ProjectedWords(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         distinct, places = tokens.unique(return_inverse=True)
-        return functional.embedding(places, self.project(self.pretrained(distinct)))
+        vectors = self.project(self.pretrained(distinct))
+        return functional.embedding(places, vectors + self.own(distinct) if self.own else vectors)
 
 
 def zeros(rows: int, width: int) -> nn.Embedding:

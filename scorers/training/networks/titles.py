@@ -27,7 +27,7 @@ class TitleNetwork(Network):
 
     def __init__(self, vectors: Tensor, communities: int, width: int = 64) -> None:
         super().__init__()
-        self.words = ProjectedWords(vectors, width)
+        self.words = ProjectedWords(vectors, width, free=True)
         self.community = zeros(communities, width)
         # Query and key projections multiply out to one matrix; the convolution projects values.
         self.affinity = nn.Linear(width, width)

@@ -117,7 +117,7 @@ def test_grades_and_a_teachers_logits_teach_outcomes_and_corrections_continue(tr
         corrections[id_], row["text"] = Corrections(id_, sentences=verdicts), "\n\n".join(sentences)
     file.write_bytes(b"\n".join(map(orjson.dumps, rows)))
     options = {"read_options": ReadOptions(corrections=corrections), "learning_rate": 2e-3}
-    second, scorer = train(Kind.REVIEWS, file, "next", start_from="tiny", **options)
+    second, scorer = train(Kind.REVIEWS, file, "next", start_from="tiny", epochs=8, **options)
     cats, tax, dies = chances(scorer, "cats", "tax", "dies")
     assert tax[0] < 0.2 < 0.8 < min(cats[0], *dies)
     assert (second.base_model, second.threshold) == (first.reference, first.threshold)
