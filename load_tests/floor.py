@@ -19,7 +19,7 @@ from scorers.runtime.batching import Windows, plan_batches
 from scorers.sizes import cut_by_size
 from scorers.text.sentences import split_sentences
 from streams.kafka.output_records import Outputs
-from streams.redis_view.writer import RedisWriter
+from streams.redis_view.writer import Part, RedisWriter
 from streams.settings import Settings
 
 Stages = dict[str, dict[str, float]]
@@ -66,12 +66,14 @@ def measure(
 
             with timed("scorer"):
                 scored = scorer.score_json(values[part])
-                outputs = Outputs([], dump_each(scored), [], scored, [0] * len(scored))
+                for offset, event in enumerate(scored):
+                    event["source"] = {"partition": 0, "offset": offset, "timestamp": 0}
+                outputs = Outputs([], dump_each(scored), [], scored)
             with timed("Redis", "floor"):
                 store.set("floor:batch", b"\n".join(outputs.values))
             with timed("Redis", "ours"):
                 where, offsets = TopicPartition("floor", 0), range(part.start, part.stop)
-                runner.run(writer.write([(where, offsets, writer.prepare(outputs))]))
+                runner.run(writer.write([Part(where, offsets, writer.prepare(outputs))]))
         runner.run(writer.close())
     cost = {name: each / len(events) * 1e6 for name, each in seconds.items()}
     stages = {"Kafka": kafka} | {

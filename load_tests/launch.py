@@ -37,16 +37,17 @@ def launch(services: Services, command: Sequence[str], name: str, **settings: ob
 
 def start_afresh(services: Services, client: Client, group: str) -> None:
     """So that a worker in this group meets nothing from before."""
-    topics = client.admin.list_topics().topics.keys() & {*Kind, "reviews.corrections"}
+    topics = client.admin.list_topics().topics.keys() & {*Kind, "reviews.corrections", "votes"}
     client.skip_to_end(group, *map(str, topics))
     empty_redis(services, client)
 
 
 def empty_redis(services: Services, client: Client) -> None:
     """And tell it that it has every output so far, or a worker would fill it again."""
-    ends = {f"{at.topic}:{at.partition}": at.offset for at in client.ends(*Settings().outputs)}
+    outputs = client.admin.list_topics().topics.keys() & {*Settings().outputs, "posts.ranked"}
+    ends = {f"{at.topic}:{at.partition}": at.offset for at in client.ends(*outputs)}
     with redis.Redis.from_url(services.redis) as store:
         together = store.pipeline().flushall()
         for kind in Kind:
-            together.hset(keys.progress("feedscore:", kind), mapping=ends)
+            together.hset(keys.Shard("feedscore:").progress(kind), mapping=ends)
         together.execute()

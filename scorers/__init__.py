@@ -15,9 +15,7 @@ from model_store.errors import FeedscoreError
 from scorers.options import Device, Kind, MaskStyle
 
 if TYPE_CHECKING:
-    from scorers.events.corrections import Corrections
-    from scorers.runtime.cache import Cache
-    from scorers.scorer import Scorer
+    from scorers.scorer import LiveState, Scorer
 
 __all__ = ["Device", "FeedscoreError", "Kind", "MaskStyle", "load"]
 
@@ -34,8 +32,7 @@ def load(
     mask_style: str = MaskStyle.PLACEHOLDER,
     hide_out_of_scope: bool = True,
     encoder: str | Path | None = None,
-    cache: "Cache | None" = None,
-    corrections: "Mapping[str, Corrections] | None" = None,
+    live: "LiveState | None" = None,
     lazily: bool = False,
 ) -> "Scorer[Any]":
     """Verify, load and warm a model: `name`, `name@version` or a bundle's folder.
@@ -46,7 +43,7 @@ def load(
     from model_store.store import ModelStore
     from scorers.kinds import KINDS
     from scorers.runtime.model import Model
-    from scorers.scorer import ScorerOptions
+    from scorers.scorer import LiveState, ScorerOptions
 
     for value, choices in (kind, Kind), (device, Device), (mask_style, MaskStyle):
         if value not in list(choices):
@@ -57,8 +54,6 @@ def load(
     if not (lazily and found.manifest.encoder and not encoder):
         loaded.open()
     options = ScorerOptions(
-        fields or {}, cache, threshold, MaskStyle(mask_style), hide_out_of_scope
+        fields or {}, live or LiveState(), threshold, MaskStyle(mask_style), hide_out_of_scope
     )
-    if corrections is not None:
-        options = replace(options, corrections=corrections)
     return KINDS[Kind(kind)].scorer(loaded, options)

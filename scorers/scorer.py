@@ -4,7 +4,7 @@ import json
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ import orjson
 
 from scorers.errors import UnscorableError
 from scorers.events.corrections import Corrections
-from scorers.events.inputs import Deletion, Event, Outcome, Rejection, Scored, as_result
+from scorers.events.inputs import Event, Outcome, Rejection, Scored, Unscored, as_result
 from scorers.events.json_lines import dump_each
 from scorers.events.parsing import E, Parser
 from scorers.options import MaskStyle
@@ -31,16 +31,24 @@ RECORDS_AT_A_TIME = 4096
 
 
 @dataclass(frozen=True)
+class LiveState:
+    """What a worker keeps up to date while its scorers run."""
+
+    cache: Cache | None = None
+    corrections: Mapping[str, Corrections] = field(default_factory=dict)
+    learnt: Callable[[], Any] = lambda: None
+    """Returns what has been learnt from votes so far."""
+
+
+@dataclass(frozen=True)
 class ScorerOptions:
     fields: Mapping[str, str] = field(default_factory=dict)
     """The producer's names for our fields."""
-    cache: Cache | None = None
+    live: LiveState = field(default_factory=LiveState)
     threshold: float | None = None
     """Replaces the bundle's masking threshold."""
     mask_style: MaskStyle = MaskStyle.PLACEHOLDER
     hide_out_of_scope: bool = True
-    corrections: Mapping[str, Corrections] = field(default_factory=dict)
-    """By review id. The owner may add to it while the scorer runs."""
 
 
 class Scorer(ABC, Generic[E]):
@@ -56,7 +64,7 @@ class Scorer(ABC, Generic[E]):
     """Whether its threshold masks text."""
 
     def __init__(self, model: Model, options: ScorerOptions) -> None:
-        self.model, self.cache = model, options.cache
+        self.model, self.live, self.cache = model, options.live, options.live.cache
         self.threshold = model.manifest.threshold
         self.parser = Parser(self.schema, options.fields)
         self.identity = {"name": model.manifest.name, "version": model.manifest.version}
@@ -88,15 +96,13 @@ class Scorer(ABC, Generic[E]):
     def score_json(self, values: Sequence[bytes]) -> list[Outcome]:
         return self.score_events(self.parser.parse_all(values))
 
-    def score_events(self, decoded: Sequence[E | Deletion | Rejection]) -> list[Outcome]:
+    def score_events(self, decoded: Sequence[E | Unscored]) -> list[Outcome]:
         """Score the upserts, and pass the rest through. Raises only if the device has failed."""
         if set(map(type, decoded)) == {dict}:
             return self._score_in_slots(cast(list[E], decoded))
-        events = [each for each in decoded if not isinstance(each, Deletion | Rejection)]
+        events = [each for each in decoded if not isinstance(each, Unscored)]
         scored = iter(self._score_in_slots(events) if events else [])
-        return [
-            each if isinstance(each, Deletion | Rejection) else next(scored) for each in decoded
-        ]
+        return [each if isinstance(each, Unscored) else next(scored) for each in decoded]
 
     def _score_in_slots(self, events: list[E]) -> list[Outcome]:
         slots = min(self.model.session.slots, len(events))

@@ -42,6 +42,11 @@ EVENTS = Counter("feedscore_events", "Kafka records delivered", ["kind", "outcom
 REJECTIONS = Counter("feedscore_rejections", "Kafka records rejected", ["kind", "cause"])
 SKIPPED = Counter("feedscore_skipped_records", "Offsets that retention removed unread", ["topic"])
 CORRECTIONS = Counter("feedscore_corrections", "Corrections by moderators", ["action"])
+LABELS = Gauge("feedscore_labels_learnt", "Posts that the online learner has seen")
+LEARNT_COMMUNITIES = Gauge("feedscore_communities_learnt", "Those in which the learner is in use")
+REDIS_EVICTED = Gauge(
+    "feedscore_redis_evicted_keys", "Keys that Redis has evicted since it started"
+)
 CACHE = Counter("feedscore_cache_lookups", "Texts looked up in the cache", ["kind", "result"])
 REQUESTS = Counter("feedscore_http_requests", "HTTP requests", ["route", "status"])
 LAG = Gauge("feedscore_lag", "Records not yet delivered, in this worker's partitions", ["kind"])

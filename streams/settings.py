@@ -10,14 +10,11 @@ import scorers
 from model_store.store import ModelStore
 from scorers import Device, Kind, MaskStyle
 from scorers.events.parsing import cause_of
+from scorers.posts.ranking import Ranking
 from streams.errors import SettingsError
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from scorers.events.corrections import Corrections
-    from scorers.runtime.cache import Cache
-    from scorers.scorer import Scorer
+    from scorers.scorer import LiveState, Scorer
 
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,240}$")]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
@@ -63,15 +60,22 @@ class Settings(KindSettings):
     kafka_password: SecretStr | None = Field(None, description="The SASL password.")
     group: str = Field("feedscore", description="Consumer group.")
     kinds: str = Field(",".join(Kind), description="What this worker scores, with commas.")
+    votes_topic: Topic = Field("votes", description="Running totals of posts, if it exists.")
+    votes_fields: str = Field("", description="Your names for a vote's fields.")
     rejected_topic: Topic = Field("feedscore.rejected", description="For what cannot be scored.")
     max_message_bytes: int = Field(1_000_000, ge=16_384, description="Unless a topic allows less.")
 
-    redis: SecretStr = Field(SecretStr("redis://127.0.0.1:6379"), description="Redis URL.")
+    redis: SecretStr = Field(
+        SecretStr("redis://127.0.0.1:6379"), description="Of a server, a cluster or Sentinels."
+    )
     redis_prefix: str = Field("feedscore:", description="What every key starts with.")
     ttl_seconds: Seconds = Field(7 * 86_400, description="Life of everything in Redis.")
     feed_size: int = Field(1000, gt=0, description="Most posts in a feed.")
     feed_half_life_seconds: Seconds = Field(6 * 3600, description="Age that halves a post's rank.")
     feed_max_age_seconds: Seconds = Field(7 * 86_400, description="Age at which a post leaves.")
+    vote_half_life_seconds: Seconds = Field(5400, description="Age that halves a vote's weight.")
+    learning: bool = Field(True, description="Learn each community from its votes.")
+    label_age_seconds: Seconds = Field(12 * 3600, description="Age at which votes are a label.")
 
     device: Device = Field(Device.AUTO, description="Where the models run.")
     threads: int | None = Field(None, gt=0, description="CPU threads for a large model.")
@@ -102,8 +106,9 @@ class Settings(KindSettings):
             raise SettingsError(f"wrong setting: {cause_of(error)}") from None
         if not {name.strip() for name in settings.kinds.split(",")} <= set(Kind):
             raise SettingsError(f"kinds is {settings.kinds!r}: choose from {', '.join(Kind)}")
-        if len(set(settings.topics)) < len(settings.topics):
-            raise SettingsError(f"each topic needs a name of its own: {', '.join(settings.topics)}")
+        names = [*settings.topics, settings.votes_topic]
+        if len(set(names)) < len(names):
+            raise SettingsError(f"each topic needs a name of its own: {', '.join(names)}")
         return settings
 
     def topic(self, kind: Kind) -> str:
@@ -114,6 +119,25 @@ class Settings(KindSettings):
 
     def shadow_topic(self, kind: Kind) -> str:
         return f"{self.topic(kind)}.shadow"
+
+    @property
+    def ranked_topic(self) -> str:
+        return f"{self.topic(Kind.POSTS)}.ranked"
+
+    @property
+    def learning_topic(self) -> str:
+        return f"{self.topic(Kind.POSTS)}.learning"
+
+    @property
+    def ranking(self) -> Ranking:
+        return Ranking(
+            self.feed_half_life_seconds, self.vote_half_life_seconds, self.label_age_seconds
+        )
+
+    @property
+    def max_post_age(self) -> int:
+        """A feed must not outlive the entries that it lists."""
+        return min(self.feed_max_age_seconds, self.ttl_seconds)
 
     @property
     def corrections_topic(self) -> str:
@@ -145,7 +169,7 @@ class Settings(KindSettings):
     def model_store(self) -> ModelStore:
         return ModelStore(self.models)
 
-    def fields(self, kind: Kind) -> dict[str, str]:
+    def fields(self, kind: str) -> dict[str, str]:
         written = getattr(self, f"{kind}_fields")
         pairs = [[name.strip() for name in pair.split("=")] for pair in written.split(",") if pair]
         if any(len(pair) != 2 or not all(pair) for pair in pairs):
@@ -156,8 +180,7 @@ class Settings(KindSettings):
         self,
         kind: Kind,
         model: str | None = None,
-        cache: "Cache | None" = None,
-        corrections: "Mapping[str, Corrections] | None" = None,
+        live: "LiveState | None" = None,
         lazily: bool = False,
     ) -> "Scorer[Any]":
         return scorers.load(
@@ -171,7 +194,6 @@ class Settings(KindSettings):
             mask_style=self.mask_style,
             hide_out_of_scope=self.hide_out_of_scope,
             encoder=self.encoder,
-            cache=cache,
-            corrections=corrections,
+            live=live,
             lazily=lazily,
         )

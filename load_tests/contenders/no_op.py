@@ -1,7 +1,6 @@
 """feedscore's worker with a scorer that only parses, and no Redis: its transport alone."""
 
 import asyncio
-from types import SimpleNamespace
 
 import orjson
 
@@ -10,6 +9,7 @@ from scorers.posts.scorer import PostScorer
 from scorers.scorer import ScorerOptions
 from streams.http.server import serving
 from streams.process import prepare_process
+from streams.redis_view.writer import RedisWriter
 from streams.settings import Settings
 from streams.worker import app as worker
 from streams.worker.pipeline import Pipeline
@@ -22,18 +22,15 @@ class NoOpScorer(PostScorer):
         return decoded
 
 
-async def nothing(*_: object) -> None:
-    pass
-
-
 def load(settings: Settings, kind: Kind, _: object) -> Pipeline:
-    no_redis = SimpleNamespace(cache=None, available=True, prepare=lambda _: None, close=nothing)
+    writer = RedisWriter(kind, settings)
+    writer.prepare = lambda _: []
     pipeline = Pipeline(
-        kind, NoOpScorer(settings.scorer(kind).model, ScorerOptions()), no_redis, settings
+        kind, NoOpScorer(settings.scorer(kind).model, ScorerOptions()), writer, settings
     )
     pipeline.codec.decode = lambda records: [orjson.loads(each.value) for each in records]
     pipeline.refiller.run = lambda *_: asyncio.Event().wait()
-    pipeline.behind.add = nothing
+    pipeline.behind.add = lambda *_: None
     return pipeline
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import orjson
 import typer
 
-from load_tests.drills.faults import BROKERS, CASES, DRILLS, PARTITIONS
+from load_tests.drills.faults import CASES, DRILLS, OWN_SERVICES, PARTITIONS
 from load_tests.drills.rig import Rig
 from streams.local.services import local_services
 from streams.settings import Settings
@@ -17,7 +17,7 @@ from streams.settings import Settings
 def run(case: str, full: bool) -> dict[str, object]:
     name, kind = CASES[case]
     with (
-        local_services(Settings().topics, nodes=BROKERS.get(name, 1)) as services,
+        local_services(Settings().topics, **OWN_SERVICES.get(name, {})) as services,
         Rig(services, full, kind, PARTITIONS.get(name, 4)) as rig,
     ):
         started = time.monotonic()

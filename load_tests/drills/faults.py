@@ -3,13 +3,12 @@
 import random
 import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from collections.abc import Callable
 
 import psutil
 from confluent_kafka.admin import NewPartitions
 
+from load_tests.drills import redis_faults, vote_faults
 from load_tests.drills.audit import Audit
 from load_tests.drills.faulty_worker import POISON
 from load_tests.drills.rig import EVERY_DELETE, IDS, Rig, get
@@ -169,62 +168,6 @@ def failed_produce(rig: Rig) -> Audit:
     return rig.finish(rig.worker())
 
 
-def without_redis(outage: Callable[[Rig], AbstractContextManager[None]], rig: Rig) -> Audit:
-    worker = rig.worker()
-    rig.send(2 * IDS)
-    worker.wait_until(lambda: rig.lag() == 0)
-    with outage(rig):
-        with rig.flowing():
-            worker.wait_until(lambda: "redis_unavailable" in get(worker, "/readyz"))
-            time.sleep(20 if rig.full else 1)
-            assert 'feedscore_redis_up{kind="posts"} 0.0' in get(worker, "/metrics")
-            assert get(worker, "/readyz").startswith("503")
-        worker.wait_until(lambda: rig.lag() == 0)
-    worker.wait_until(lambda: "idle" in get(worker, "/readyz"))
-    return rig.finish(worker)
-
-
-@contextmanager
-def _down(rig: Rig) -> Iterator[None]:
-    """It comes back with a snapshot that holds stale revisions, and items since deleted."""
-    rig.redis.save()
-    rig.services.redis_server.stop()
-    try:
-        yield
-    finally:
-        rig.services.redis_server.start_again()
-
-
-@contextmanager
-def _hung(rig: Rig) -> Iterator[None]:
-    rig.services.redis_server.child.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        rig.services.redis_server.child.process.send_signal(signal.SIGCONT)
-
-
-@contextmanager
-def _full(rig: Rig) -> Iterator[None]:
-    rig.redis.config_set("maxmemory", 1)
-    try:
-        yield
-    finally:
-        rig.redis.config_set("maxmemory", 0)
-
-
-def redis_flushed(rig: Rig) -> Audit:
-    """Under load, and then with no traffic to show the gap."""
-    worker = rig.worker()
-    with rig.flowing():
-        for _ in range(10 if rig.full else 2):
-            rig.wait_for_output(worker, 1000)
-            rig.redis.flushall()
-    worker.wait_until(lambda: rig.lag() == 0)
-    rig.redis.flushall()
-    return rig.finish(worker)
-
-
 def scorer_raises_on_one(rig: Rig) -> Audit:
     rig.produce(IDS + EVERY_DELETE + 1)
     rig.doomed.add(rig.sent)
@@ -265,8 +208,8 @@ def compaction_and_transactions(rig: Rig) -> Audit:
 
 
 def partitions_added(rig: Rig) -> Audit:
-    """An id moves to another partition, so only its revisions can order its events."""
-    rig.with_revisions, worker = True, rig.worker()
+    """Ids move to other partitions with no revisions, and Redis is then refilled from them all."""
+    worker = rig.worker()
     rig.send(2 * IDS)
     rig.client.admin.create_partitions([NewPartitions(rig.topic, 7)])[rig.topic].result()
     producer = rig.client.producer()
@@ -275,6 +218,8 @@ def partitions_added(rig: Rig) -> Audit:
     )
     rig.produce(IDS, producer)
     producer.flush()
+    worker.wait_until(lambda: rig.lag() == 0)
+    rig.redis.flushall()
     return rig.finish(worker)
 
 
@@ -326,12 +271,12 @@ DRILLS: dict[str, Callable[[Rig], Audit]] = {
             device_lost,
             compaction_and_transactions,
             partitions_added,
-            redis_flushed,
             backlog,
             soak,
         ]
     },
-    **{f"redis{each.__name__}": partial(without_redis, each) for each in (_down, _hung, _full)},
+    **redis_faults.DRILLS,
+    **vote_faults.DRILLS,
 }
 ON_REVIEWS = ["sigkill_on_first_record", "former_owner_wakes", "redis_flushed"]
 """These also run on reviews, which have a cache, a second backlog and the corrections' topic."""
@@ -339,4 +284,9 @@ CASES = {name: (name, "posts") for name in DRILLS} | {
     f"{name}_on_reviews": (name, "reviews") for name in ON_REVIEWS
 }
 PARTITIONS = {"spare_takes_over": 1}
-BROKERS = {"leader_killed": 3}
+OWN_SERVICES: dict[str, dict] = {
+    "leader_killed": {"nodes": 3},
+    "sentinel_failover": {"redis_mode": "sentinel"},
+    "cluster_master_killed": {"redis_mode": "cluster"},
+    "slot_migration": {"redis_mode": "cluster"},
+}

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 import orjson
-import redis
 from confluent_kafka import Producer
 
 from load_tests import corpus
@@ -22,6 +21,8 @@ from streams.local.demo import http_address
 from streams.local.processes import Child
 from streams.local.services import Services
 from streams.redis_view import keys
+from streams.redis_view.connection import FAILURES, connect, is_cluster
+from streams.settings import Settings
 
 IDS = 2000
 CONTENTS = {
@@ -42,9 +43,11 @@ class Rig(ExitStack):
         super().__init__()
         self.services, self.full, self.topic = services, full, f"drill-{uuid.uuid4().hex[:8]}"
         self.scored, self.rejected = f"{self.topic}.scored", f"{self.topic}.rejected"
+        self.votes = f"{self.topic}.votes"
         self.client = self.enter_context(closing(Client(services.kafka)))
-        self.redis = self.enter_context(redis.Redis.from_url(services.redis))
-        self.kind, self.with_revisions = kind, False
+        self.redis = self.enter_context(connect(Settings.read(redis=services.redis)))
+        self.shards = keys.shards_for(f"{self.topic}:", is_cluster(services.redis))
+        self.kind = kind
         self.doomed: set[int] = set()
         """The numbers of the events that ought to be rejected."""
         self.figures: dict[str, object] = {}
@@ -63,7 +66,7 @@ class Rig(ExitStack):
             f"{self.kind}_topic": self.topic,
             "rejected_topic": self.rejected,
         }
-        own |= {"kinds": self.kind, "redis_prefix": f"{self.topic}:"}
+        own |= {"votes_topic": self.votes, "kinds": self.kind, "redis_prefix": f"{self.topic}:"}
         worker = launch(self.services, command, uuid.uuid4().hex, **own | settings)
         self.callback(worker.stop, signal.SIGKILL)
         return worker
@@ -86,7 +89,6 @@ class Rig(ExitStack):
                 else contents[number % len(contents)]
             )
             event = content | {"id": str(number % IDS)} | fields
-            event |= {"revision": number} if self.with_revisions else {}
             (producer or self._producer).produce(
                 self.topic,
                 orjson.dumps(event),
@@ -132,16 +134,33 @@ class Rig(ExitStack):
         worker.wait_until(lambda: self._redis_position() == self.outputs())
         if status := worker.stop():
             raise RuntimeError(f"the worker exited with {status}:\n{worker.tail()}")
-        prefix = f"{self.topic}:{self.kind[:-1]}:".encode()
+        return self.audit()
+
+    def audit(self) -> Audit:
         return audit(
             *map(self.client.read_all, [self.topic, self.scored, self.rejected]),
-            lambda ids: self.redis.mget([prefix + id_ for id_ in ids]),
+            self._entries,
             self.kind,
             self.doomed,
         )
 
+    def _entries(self, ids: list[bytes]) -> list[bytes | None]:
+        shards = (self.shards[keys.shard_number(id_.decode(), len(self.shards))] for id_ in ids)
+        names = [
+            shard.entries(self.kind) + id_.decode() for shard, id_ in zip(shards, ids, strict=True)
+        ]
+        return getattr(self.redis, "mget_nonatomic", self.redis.mget)(names)
+
     def _redis_position(self) -> int:
-        return sum(map(int, self.redis.hvals(keys.progress(f"{self.topic}:", self.kind))))
+        """Return how far the slowest shard has come, or -1 during a failover."""
+        topics = self.scored.encode(), self.rejected.encode()
+        try:
+            found = [self.redis.hgetall(shard.progress(self.kind)) for shard in self.shards]
+        except FAILURES:
+            return -1
+        return min(
+            sum(int(at) for name, at in each.items() if name.startswith(topics)) for each in found
+        )
 
 
 def get(worker: Child, path: str) -> str:

@@ -79,7 +79,7 @@ def feedscore_work() -> Callable[[list[bytes]], Outputs]:
 
     from scorers.events.json_lines import dump_each
     from streams.kafka import output_records
-    from streams.redis_view.writer import RedisWriter
+    from streams.redis_view.writer import Part, RedisWriter
 
     scorer, writer, loop = (
         settings.scorer(KIND),
@@ -95,12 +95,12 @@ def feedscore_work() -> Callable[[list[bytes]], Outputs]:
             range(written, written := written + len(values)),
             scorer.score_json(values),
         )
+        sent = int(time.time() * 1000)
         for offset, event in zip(offsets, events, strict=True):
-            event["source"] = {"topic": INPUT, "partition": 0, "offset": offset}
+            event["source"] = {"topic": INPUT, "partition": 0, "offset": offset, "timestamp": sent}
         keys, lines = [str(event["id"]).encode() for event in events], dump_each(events)
-        sent = [int(time.time() * 1000)] * len(events)
-        writes = writer.prepare(output_records.Outputs(keys, lines, [], events, sent))
-        writing = writer.write([(TopicPartition("control", 0), offsets, writes)])
+        writes = writer.prepare(output_records.Outputs(keys, lines, [], events))
+        writing = writer.write([Part(TopicPartition("control", 0), offsets, writes)])
         asyncio.run_coroutine_threadsafe(writing, loop).result()
         return list(zip(keys, lines, strict=True))
 

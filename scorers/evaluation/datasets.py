@@ -25,7 +25,8 @@ from typing_extensions import TypedDict
 from scorers.errors import DataError
 from scorers.events.corrections import Corrections
 from scorers.events.fields import FieldMap, Names
-from scorers.events.files import DataSource
+from scorers.events.files import POSITION, DataSource
+from scorers.events.ordering import Effect, Latest, Version
 from scorers.events.timestamps import epoch_seconds
 
 log = logging.getLogger("feedscore")
@@ -35,7 +36,7 @@ RawRow = dict[str, Any]
 COLUMNS = ["text", "label", "document", "source", "split", "presplit"]
 SHARES = {"train": 0.8, "dev": 0.1, "test": 0.1}
 SPLIT_NAMES = {"validation": "dev", "valid": "dev", "val": "dev"} | {name: name for name in SHARES}
-COMMON_NAMES: Names = {"id": (), "revision": (), "deleted": (), "split": ()}
+COMMON_NAMES: Names = {"id": (), "revision": (), "deleted": (), "split": (), POSITION: ()}
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 BATCH_BYTES = 1_000_000
 
@@ -52,6 +53,8 @@ class ReadOptions:
     """If given, these label the reviews, and the uncorrected reviews are left out."""
     split_by: Literal["time", "item"] | None = None
     most_rows: int = 2_000_000
+    label_age: float = 12 * 3600
+    """The age, in seconds, at which a post's running total is its label."""
 
 
 Reader = Callable[[DataSource, ReadOptions], pd.DataFrame]
@@ -67,7 +70,7 @@ def records(
     batches = source.batches(list(map(mapping.names, required)), BATCH_BYTES)
     for row, value in enumerate(chain.from_iterable(batches), 1):
         try:
-            yield {name: cell for name, cell in parse(value).items() if cell is not None} | {
+            yield {name: its for name, its in parse(value).items() if its is not None} | {
                 "row": row
             }
         except ValidationError:
@@ -89,28 +92,50 @@ def latest_sample(
 
     Memory holds no more than `most` rows: past that, an ever smaller random share of ids is kept.
     """
-    kept: dict[str, RawRow] = {}
+    kept: dict[str, Latest[RawRow]] = {}
     held, bar = 0, 2.0**32
     for record in found:
         key = f"id {record['id']}" if "id" in record else f"row {record['row']}"
-        if (ticket := zlib.crc32(key.encode())) >= bar:
+        if zlib.crc32(key.encode()) >= bar:
             continue
-        if old := kept.get(key):
-            revisions = [str(each.get("revision")) for each in (record, old)]
-            if all(map(str.isdecimal, revisions)) and int(revisions[0]) < int(revisions[1]):
-                continue
-            held -= old["size"]
-        kept[key] = record | {"ticket": ticket, "size": size(record)}
-        held += kept[key]["size"]
+        if key in kept:
+            held -= _size_of(kept[key])
+        kept.setdefault(key, Latest()).add(_version(record), record | {"size": size(record)})
+        held += _size_of(kept[key])
         while held > most:
             bar *= 0.8
-            kept = {key: each for key, each in kept.items() if each["ticket"] < bar}
-            held = sum(each["size"] for each in kept.values())
+            kept = {key: each for key, each in kept.items() if zlib.crc32(key.encode()) < bar}
+            held = sum(map(_size_of, kept.values()))
     if bar < 2**32:
         log.warning(
             "%s: using a random %.2g%%, to stay in --most-rows", source.name, bar / 2**32 * 100
         )
-    return [each for each in kept.values() if not is_true(each.get("deleted"))]
+    return [each.item for each in kept.values() if each.item]
+
+
+def _size_of(latest: Latest[RawRow]) -> int:
+    return latest.item["size"] if latest.item else 1
+
+
+def _version(record: RawRow) -> Version:
+    """A file is like a topic of one partition."""
+    revision = str(record.get("revision"))
+    partition, offset, timestamp, key, by_key = record.get(POSITION) or (
+        0,
+        record["row"],
+        0,
+        None,
+        False,
+    )
+    return Version(
+        Effect.DELETE if is_true(record.get("deleted")) else Effect.UPSERT,
+        int(revision) if revision.isdecimal() else None,
+        partition,
+        offset,
+        timestamp,
+        by_key,
+        unrelated_key=key not in (None, str(record.get("id"))),
+    )
 
 
 def is_true(value: object) -> bool:
@@ -137,6 +162,10 @@ def converted(
     ]
 
 
+def cell(source: DataSource, record: RawRow, column: str, to: Callable[[Any], Any]) -> Any:
+    return _converted(source, record["row"], column, record[column], to)
+
+
 def _converted(
     source: DataSource, row: int, column: str, cell: Any, to: Callable[[Any], Any]
 ) -> Any:
@@ -161,7 +190,7 @@ def late_labels(
     for record in records(source, names, ["id", label], fields):
         if "id" in record and record.get(label, "") != "":
             ids.append(hash(str(record["id"])))
-            values.append(_converted(source, record["row"], label, record[label], number))
+            values.append(cell(source, record, label, number))
     if not ids:
         raise DataError(f"{source.name} has no row with both id and {label}")
     labels = pd.Series(np.array(values), np.array(ids))

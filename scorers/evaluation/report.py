@@ -67,13 +67,13 @@ def bars(values: dict[str, float], colours: Any, title: str, label: str, axes: A
     axes.set(title=title[:50], xlabel=label)
 
 
-def write_page(path: Path, heading: str, sections: list[Section]) -> None:
+def write_page(path: Path, heading: str, sections: list[Section], verdict: str = "") -> None:
     """With no script, and nothing to fetch."""
     import jinja2
 
     source = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     page = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    content = page.render(heading=heading, sections=sections, picture=_picture)
+    content = page.render(heading=heading, verdict=verdict, sections=sections, picture=_picture)
     try:
         path.write_text(content, encoding="utf-8", errors="replace")
     except OSError as error:

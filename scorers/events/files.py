@@ -25,6 +25,9 @@ from scorers.sizes import SizedQueue
 Columns = Sequence[tuple[str, ...]]
 """What a table must have. Each column may go by any of several names."""
 
+POSITION = "feedscore_position"
+"""In a row from a topic: its partition, offset and timestamp, the id in its key, and whether it is
+a tombstone."""
 SEPARATORS = ",;\t|"
 LINES_BEFORE_HEADER = 20
 OPENS_ARRAY = re.compile(rb"\s*\[(\s*)\{")

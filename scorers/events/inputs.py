@@ -1,9 +1,10 @@
-"""What comes in, and the three things that it can become."""
+"""The events that come in, and what each can become."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired
 
 from pydantic import (
+    BeforeValidator,
     Field,
     GetPydanticSchema,
     OnErrorOmit,
@@ -19,6 +20,8 @@ from scorers.options import Markup
 MAX_EVENT_BYTES = 8_000_000
 MAX_NAME_CHARACTERS = 512
 MAX_TITLE_CHARACTERS = 4_000
+MAX_URL_CHARACTERS = 4_000
+MAX_TAGS = 100
 MAX_REVIEW_CHARACTERS = 1_000_000
 MAX_BOOK_CHARACTERS = 300_000
 """A book is read no further than this, however long its sentences are."""
@@ -38,6 +41,17 @@ Id = Annotated[str | int, GetPydanticSchema(lambda *_: _ID)]
 Time = Annotated[
     str | float, PlainValidator(timestamps.checked, json_schema_input_type=str | float)
 ]
+Total = Annotated[int, Field(ge=-(10**12), le=10**12)]
+
+
+def _listed(tags: object) -> object:
+    """A table's cell holds its tags with commas between them."""
+    return (
+        [tag.strip() for tag in tags.split(",") if tag.strip()] if isinstance(tags, str) else tags
+    )
+
+
+Tags = Annotated[list[str], Field(max_length=MAX_TAGS), BeforeValidator(_listed)]
 
 
 class Event(TypedDict):
@@ -52,6 +66,21 @@ class Post(Event):
     community: Annotated[str, StringConstraints(max_length=MAX_NAME_CHARACTERS)]
     title: Annotated[str, StringConstraints(max_length=MAX_TITLE_CHARACTERS, pattern=r"\S")]
     created_at: NotRequired[Time | None]
+    # A post is still scored if its producer means something else by one of these names.
+    author: NotRequired[OnErrorOmit[Id]]
+    url: NotRequired[OnErrorOmit[Annotated[str, StringConstraints(max_length=MAX_URL_CHARACTERS)]]]
+    tags: NotRequired[OnErrorOmit[Tags]]
+    score: NotRequired[OnErrorOmit[Total]]
+    comments: NotRequired[OnErrorOmit[Total]]
+
+
+class Vote(TypedDict):
+    """A post's running totals, so a repeat changes nothing."""
+
+    id: Id
+    score: Total
+    comments: NotRequired[Total | None]
+    at: NotRequired[Time | None]
 
 
 class Review(Event):
@@ -77,6 +106,8 @@ Scored = dict[str, Any]
 class Deletion:
     id: str | int
     revision: int | None = None
+    by_key: bool = False
+    """Whether the id comes only from the record's key."""
 
 
 @dataclass(frozen=True)
@@ -86,9 +117,21 @@ class Rejection:
     cause: str
     id: str | int | None = None
     revision: int | None = None
+    by_key: bool = False
 
 
-Outcome = Scored | Deletion | Rejection
+@dataclass(frozen=True)
+class Totals:
+    """A record among the posts that holds only a post's running totals."""
+
+    id: str | int
+    score: int | None
+    comments: int | None = None
+    at: str | float | None = None
+
+
+Unscored = Deletion | Rejection | Totals
+Outcome = Scored | Unscored
 
 
 def as_result(outcome: Outcome) -> dict[str, Any]:
@@ -97,4 +140,6 @@ def as_result(outcome: Outcome) -> dict[str, Any]:
         return {"error": outcome.cause} | ({} if outcome.id is None else {"id": outcome.id})
     if isinstance(outcome, Deletion):
         return {"id": outcome.id, "deleted": True}
+    if isinstance(outcome, Totals):
+        return {"id": outcome.id, "score": outcome.score, "comments": outcome.comments}
     return outcome

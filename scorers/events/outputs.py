@@ -23,6 +23,11 @@ class Source(TypedDict):
     topic: str
     partition: int
     offset: int
+    timestamp: NotRequired[Annotated[int, Field(description="In epoch milliseconds.")]]
+    topic_id: NotRequired[
+        Annotated[str | None, Field(description="Changes if it is created anew.")]
+    ]
+    unrelated_key: NotRequired[Annotated[bool, Field(description="The key does not name the id.")]]
 
 
 class Attended(TypedDict):
@@ -52,6 +57,36 @@ class ScoredPost(ScoredEvent):
     popularity: Annotated[Share, Field(description="Expected percentile in its community.")]
     known_community: bool
     attention: list[AttendedWord]
+    learnt: NotRequired[Annotated[int, Field(description="How many labels its learner had seen.")]]
+    author: NotRequired[str | int]
+    url: NotRequired[str]
+    tags: NotRequired[list[str]]
+    score: NotRequired[int]
+    comments: NotRequired[int]
+
+
+class Ranked(TypedDict):
+    """A change in a post's rank: new totals, a new prior, or a moderator's action."""
+
+    id: str | int
+    ranked_at: float
+    community: NotRequired[str]
+    born: NotRequired[float]
+    rank: NotRequired[Annotated[float, Field(description="Absent until the post has arrived.")]]
+    prior: NotRequired[
+        Annotated[float, Field(description="The popularity, counted in votes at `at`.")]
+    ]
+    votes: NotRequired[Annotated[float, Field(description="Each halves in weight as it ages.")]]
+    age_seconds: NotRequired[float]
+    scale: NotRequired[Annotated[float, Field(description="The community's usual score.")]]
+    score: NotRequired[int]
+    comments: NotRequired[int | None]
+    at: NotRequired[float]
+    label: NotRequired[Annotated[int, Field(description="The score to learn from.")]]
+    popularity: NotRequired[Share]
+    model: NotRequired[ModelIdentity]
+    removed: NotRequired[bool]
+    pinned: NotRequired[bool]
 
 
 class ScoredSentence(TypedDict):
@@ -120,6 +155,7 @@ class Marker(TypedDict):
     revision: int | None
     id: str | int
     source: Source
+    by_key: NotRequired[bool]
 
 
 class Error(TypedDict):

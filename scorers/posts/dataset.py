@@ -1,12 +1,14 @@
 """Read posts with the scores that they went on to get, or headlines with their clicks."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from scorers.errors import DataError
 from scorers.evaluation import datasets
-from scorers.evaluation.datasets import ReadOptions, converted, number
+from scorers.evaluation.datasets import RawRow, ReadOptions, converted, number
 from scorers.events.fields import Names
 from scorers.events.files import DataSource
 from scorers.events.timestamps import epoch_seconds
@@ -33,7 +35,12 @@ FAULTY_UPWORTHY_WEEKS = 201325, 201402
 
 def read(source: DataSource, read_options: ReadOptions) -> pd.DataFrame:
     found = datasets.records(source, NAMES, ["title"], read_options.fields)
-    rows = datasets.latest_sample(source, found, lambda _: 1, read_options.most_rows)
+    totals: dict[str, object] = {}
+    rows = datasets.latest_sample(
+        source, _without_votes(found, totals), lambda _: 1, read_options.most_rows
+    )
+    for row in rows if totals else ():
+        row["score"] = totals.get(str(row.get("id")), row.get("score"))
     posts = pd.DataFrame(rows, columns=["row", "id", "size", "split", *NAMES], dtype=object)
     titled = posts.title.map(lambda title: isinstance(title, str) and bool(title.strip()))
     if not titled.any():
@@ -48,7 +55,7 @@ def read(source: DataSource, read_options: ReadOptions) -> pd.DataFrame:
 
     posts["created_at"] = converted(source, posts, "created_at", epoch_seconds)
     if read_options.labels:
-        posts["score"] = datasets.labels_of(posts.id, read_options.labels, NAMES, "score")
+        posts["score"] = _scores_at_age(posts, read_options.labels, read_options.label_age)
     else:
         posts["score"] = converted(source, posts, "score", number)
     posts["teacher"] = expit(np.array(converted(source, posts, "logit", number), float))
@@ -57,6 +64,40 @@ def read(source: DataSource, read_options: ReadOptions) -> pd.DataFrame:
     posts["split"] = datasets.splits(source, posts, by, groups)
     posts["label"] = percentiles(posts, [posts.community, posts.split])
     return posts[[*datasets.COLUMNS, "community", "created_at", "score", "teacher"]]
+
+
+def _without_votes(rows: Iterable[RawRow], totals: dict[str, object]) -> Iterator[RawRow]:
+    """A row with a score and no title updates `totals`, and is no edit."""
+    for row in rows:
+        if (
+            "title" not in row
+            and {"id", "score"} <= row.keys()
+            and not datasets.is_true(row.get("deleted"))
+        ):
+            totals[str(row["id"])] = row["score"]
+        else:
+            if "score" in row:
+                totals.pop(str(row.get("id")), None)
+            yield row
+
+
+def _scores_at_age(posts: pd.DataFrame, votes: DataSource, age: float) -> list[float]:
+    """Take each post's total at one age, since popular posts tend to be watched for longer.
+
+    Totals with no `at`, and posts with no `created_at`, give the last total.
+    """
+    deadlines = dict(zip(posts.id.map(str), posts.created_at + age, strict=True))
+    best: dict[str, tuple[tuple[bool, float], float]] = {}
+    for vote in datasets.records(votes, {"score": NAMES["score"], "at": ()}, ["id", "score"], {}):
+        if (id_ := str(vote.get("id"))) in deadlines and vote.get("score", "") != "":
+            at = datasets.cell(votes, vote, "at", epoch_seconds) if "at" in vote else vote["row"]
+            # The last total before the deadline counts, or else the first one after it.
+            fitness = (False, -at) if "at" in vote and at > deadlines[id_] else (True, at)
+            if id_ not in best or fitness >= best[id_][0]:
+                best[id_] = fitness, datasets.cell(votes, vote, "score", number)
+    if not best:
+        raise DataError(f"{votes.name} has no row with both a score and one of the posts' ids")
+    return [best[id_][1] if id_ in best else np.nan for id_ in posts.id.map(str)]
 
 
 def percentiles(posts: pd.DataFrame, groups: list[pd.Series]) -> pd.Series:

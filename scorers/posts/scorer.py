@@ -1,9 +1,23 @@
 """Popularity: a title's expected percentile in its community."""
 
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
+from typing import Any
+
+import numpy as np
 
 from scorers.events.inputs import Outcome, Post, Scored
-from scorers.scorer import Scorer
+from scorers.events.timestamps import epoch_seconds
+from scorers.posts.features import features
+from scorers.posts.learning import Learnt, popularity_of
+from scorers.runtime.model import Model, Readings
+from scorers.runtime.tokenizers.tokens import Ints
+from scorers.scorer import Scorer, ScorerOptions
+
+BUNDLED_ATTENTION = 0.01
+"""Beside the learnt effects, the bundle's attention decides only among words that are new."""
 
 
 class PostScorer(Scorer[Post]):
@@ -12,18 +26,34 @@ class PostScorer(Scorer[Post]):
     group_field = "community"
     cpu_batch_bytes = 1_000_000
 
+    def __init__(self, model: Model, options: ScorerOptions) -> None:
+        super().__init__(model, options)
+        self._learnt: Callable[[], Learnt | None] = options.live.learnt
+
+    def read(self, posts: Sequence[Mapping[str, Any]]) -> tuple[Readings, list[float], Ints]:
+        """Run the bundle alone. Returns its popularities, and its number for each community."""
+        metadata = self.model.metadata.encode({"community": [post["community"] for post in posts]})
+        readings = self.model.read(self.model.tokenize([post["title"] for post in posts]), metadata)
+        return readings, self.model.scores(readings.features), metadata["community"]
+
     def _score(self, events: list[Post], stamp: Scored) -> list[Outcome]:
-        titles = [post["title"] for post in events]
-        metadata = self.model.metadata.encode({"community": [post["community"] for post in events]})
-        readings = self.model.read(self.model.tokenize(titles), metadata)
-        scores, top = self.model.scores(readings.features), readings.words
+        titles, learnt = [post["title"] for post in events], self._learnt()
+        readings, scores, known = self.read(events)
+        adjusted: list[int] = []
+        if learnt and learnt.communities:
+            adjusted = [
+                at for at, p in enumerate(events) if p["community"].casefold() in learnt.communities
+            ]
+        if learnt and adjusted:
+            readings, scores = _with_learnt(learnt, events, readings, scores, adjusted)
+        top = readings.words
         words = [
             {"text": titles[text][start:end], "start": start, "end": end, "weight": weight}
             for text, start, end, weight in zip(
                 top.texts, top.starts, top.ends, top.weights, strict=True
             )
         ]
-        return [
+        scored: list[Any] = [
             {
                 **post,
                 "popularity": popularity,
@@ -32,6 +62,30 @@ class PostScorer(Scorer[Post]):
                 **stamp,
             }
             for post, popularity, community, (first, last) in zip(
-                events, scores, metadata["community"].tolist(), pairwise(top.bounds), strict=True
+                events, scores, known.tolist(), pairwise(top.bounds), strict=True
             )
         ]
+        for at in adjusted:
+            scored[at]["learnt"] = learnt and learnt.labels
+        return scored
+
+
+def _with_learnt(
+    learnt: Learnt, posts: list[Post], readings: Readings, scores: list[float], chosen: list[int]
+) -> tuple[Readings, list[float]]:
+    """Give the chosen posts the learnt score, and attention on the words that moved it."""
+    now, tokens = time.time(), readings.tokens
+    born = [min(epoch_seconds(post.get("created_at") or now), now) for post in posts]
+    found = features(posts, tokens, born, scores)
+    effects = learnt.weights[found.index] * found.value
+    popularity = np.array(scores)
+    popularity[chosen] = popularity_of(np.bincount(found.post, effects).astype(float))[
+        chosen
+    ].round(4)
+
+    moved = np.abs(np.bincount(found.token + 1, effects, len(tokens.ids) + 1)[1:])
+    is_chosen = np.repeat(np.isin(np.arange(len(posts)), chosen), np.diff(tokens.bounds))
+    attention = np.where(
+        is_chosen, moved + BUNDLED_ATTENTION * readings.attention, readings.attention
+    )
+    return replace(readings, attention=attention), popularity.tolist()

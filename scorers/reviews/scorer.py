@@ -29,7 +29,7 @@ class ReviewScorer(Scorer[Review]):
         threshold = self.threshold if options.threshold is None else options.threshold
         if threshold is None or not 0 <= threshold <= 1:
             raise FeedscoreError(f"the threshold is {threshold}: give one from 0 to 1")
-        self.threshold, self.corrections = threshold, options.corrections
+        self.threshold, self.corrections = threshold, options.live.corrections
         self.policy = Policy(threshold, options.mask_style, options.hide_out_of_scope)
 
     def first_look(self, reviews: list[Review]) -> list[tuple[Marked, list[Sentence]]]:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Self
 
@@ -21,14 +21,19 @@ from scorers.runtime.gpu import open_session, wants_gpu
 from scorers.runtime.metadata_inputs import Metadata, MetadataEncoder
 from scorers.runtime.session import ContextSession, Feed, is_small
 from scorers.runtime.tokenizers.loading import open_tokenizer
-from scorers.runtime.tokenizers.tokens import Floats
+from scorers.runtime.tokenizers.tokens import Floats, Tokens
 
 
 @dataclass(frozen=True)
 class Readings:
     features: Floats
     """A row for each text. Its first feature is the logit."""
-    words: TopWords
+    tokens: Tokens
+    attention: Floats
+
+    @cached_property
+    def words(self) -> TopWords:
+        return top_words(self.tokens, self.attention)
 
 
 def calibrated(logits: Floats, calibration: Calibration) -> NDArray[np.float64]:
@@ -110,7 +115,7 @@ class Model:
             shares = calibrated(features[:, 0], self.manifest.calibration).astype(np.float32)
             whole = np.bincount(pieces.text)[pieces.text] == 1
             attention = attention * np.repeat(np.where(whole, 1, shares), pieces.lengths - 2)
-        return Readings(pieces.highest(features), top_words(pieces.tokens, attention))
+        return Readings(pieces.highest(features), pieces.tokens, attention)
 
     def scores(self, features: Floats, documents: Sequence[int] = ()) -> list[float]:
         """Each run of rows between two of the bounds in `documents` is read together."""

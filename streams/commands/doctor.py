@@ -48,6 +48,7 @@ async def _topics(settings: Settings) -> str:
 
     partitions = await topics.require(settings, settings.topics)
     limit = (await topics.limits(settings, settings.outputs)).max_bytes
+    await topics.check_compaction(settings, list(map(settings.scored_topic, settings.served)))
     counts = ", ".join(f"{name} ({partitions[name]})" for name in settings.topics)
     return f"{counts}; outputs of up to {limit} bytes"
 
@@ -58,12 +59,14 @@ async def _acls(settings: Settings) -> str:
 
     read, write = list(settings.topics), list(settings.outputs)
     async with open_admin(settings) as admin:
-        if (
-            Kind.REVIEWS in settings.served
-            and settings.decisions_topic in await admin.list_topics()
-        ):
-            read += settings.corrections_topic, settings.decisions_topic
-            write.append(settings.decisions_topic)
+        existing = await admin.list_topics()
+        optional = {
+            Kind.POSTS: [settings.votes_topic, settings.ranked_topic, settings.learning_topic],
+            Kind.REVIEWS: [settings.corrections_topic, settings.decisions_topic],
+        }
+        for first, *written in (optional[kind] for kind in settings.served if kind in optional):
+            read += [name for name in (first, *written) if name in existing]
+            write += [name for name in written if name in existing]
         if missing := await missing_acls(settings, read, write):
             raise FeedscoreError(f"this user needs {'; '.join(missing)}")
     return "this user may join the group, read the topics and write the outputs"
@@ -92,23 +95,22 @@ async def _offsets(settings: Settings) -> str:
 def _redis(settings: Settings) -> str:
     import redis
 
-    from streams.redis_view.connection import connect
+    from streams.redis_view.connection import FAILURES, connect
 
     with connect(settings) as client:
         try:
-            client.eval(
-                "return redis.call('SET', ARGV[1], 1, 'PX', 1)", 0, f"{settings.redis_prefix}doctor"
-            )
-        except redis.RedisError as error:
+            script = client.register_script("return redis.call('SET', KEYS[1], 1, 'PX', 1)")
+            script([f"{settings.redis_prefix}doctor"])
+        except FAILURES as error:
             raise FeedscoreError(
-                f"it takes no writes from a script ({error}): give it memory, and use a primary "
-                "that is no Redis Cluster, as a user who may run EVAL"
+                f"it takes no writes from a script ({error}): give it memory, and use a primary, "
+                "as a user who may run scripts"
             ) from error
         with contextlib.suppress(redis.RedisError):
-            policy = client.info("memory")["maxmemory_policy"]
+            policy = client.info("memory").get("maxmemory_policy", "noeviction")
             if policy != "noeviction":
                 raise FeedscoreError(
-                    f"maxmemory-policy {policy} drops entries unseen: set it to noeviction"
+                    f"maxmemory-policy {policy} drops entries: set it to noeviction"
                 )
     return "takes writes"
 

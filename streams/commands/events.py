@@ -3,7 +3,7 @@
 import gc
 import logging
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, cast
 
 import uvloop
 from typer import Argument, Option, Typer
@@ -11,7 +11,7 @@ from typer import Argument, Option, Typer
 from model_store.errors import FeedscoreError
 from scorers import Kind
 from scorers.events.files import read_batches
-from scorers.events.inputs import Rejection, as_result
+from scorers.events.inputs import Rejection, Vote, as_result
 from scorers.events.json_lines import dump_each
 from scorers.events.parsing import Parser
 from scorers.kinds import KINDS
@@ -27,6 +27,13 @@ app.add_typer(topics_app, name="topics")
 File = Annotated[
     Path | None, Argument(help=f"{FORMATS}; a book as plain text; else standard input.")
 ]
+Sendable = Literal["posts", "reviews", "books", "votes"]
+
+
+def _input(settings: Settings, kind: Sendable) -> tuple[str, Parser[Any]]:
+    if kind == "votes":
+        return settings.votes_topic, Parser(cast(Any, Vote), settings.fields(kind))
+    return settings.topic(Kind(kind)), Parser(KINDS[Kind(kind)].event, settings.fields(kind))
 
 
 @app.command(epilog="Example: feedscore score reviews reviews.jsonl > scored.jsonl")
@@ -54,11 +61,11 @@ def score(
 
 @app.command(epilog="Example: feedscore send posts posts.jsonl")
 @with_settings(*TOPICS, *FIELDS, "max_message_bytes")
-def send(settings: Settings, kind: Kind, file: File = None) -> None:
+def send(settings: Settings, kind: Sendable, file: File = None) -> None:
     """Publish a file's records to a topic, each keyed by its id."""
     from streams.kafka import clients
 
-    topic, parser = settings.topic(kind), Parser(KINDS[kind].event, settings.fields(kind))
+    topic, parser = _input(settings, kind)
     batches = read_batches(file, parser.columns, settings.max_message_bytes, parser.prose)
     sent = clients.send(settings, topic, parser, batches)
     log.info("sent %d records to %s", sent, topic)
@@ -68,17 +75,18 @@ def send(settings: Settings, kind: Kind, file: File = None) -> None:
 @with_settings(*TOPICS)
 def tail(
     settings: Settings,
-    kind: Literal[*(kind.value for kind in Kind), "rejected"],  # type: ignore[valid-type]
+    kind: Literal[*(kind.value for kind in Kind), "ranked", "rejected"],  # type: ignore[valid-type]
     from_start: Annotated[bool, Option("--from-start", help="Begin with the oldest.")] = False,
     shadow: Annotated[bool, Option("--shadow", help="The candidate's events.")] = False,
     count: Annotated[int | None, Option(min=1, help="Stop after so many.")] = None,
 ) -> None:
-    """Print scored events, or rejections, as JSON Lines."""
+    """Print scored events, ranks or rejections as JSON Lines."""
     from streams.kafka import clients
 
-    topic = settings.rejected_topic if kind == "rejected" else settings.scored_topic(Kind(kind))
-    if shadow and kind != "rejected":
-        topic = settings.shadow_topic(Kind(kind))
+    others = {"rejected": settings.rejected_topic, "ranked": settings.ranked_topic}
+    topic = others.get(kind) or (settings.shadow_topic if shadow else settings.scored_topic)(
+        Kind(kind)
+    )
     uvloop.run(clients.tail(settings, topic, from_start, count, write))
 
 
@@ -86,7 +94,7 @@ def tail(
 @with_settings(*TOPICS, *FIELDS)
 def resend(
     settings: Settings,
-    kind: Kind,
+    kind: Sendable,
     since: Since = None,
     cause: Annotated[str, Option(help="Only those whose cause holds this text.")] = "",
     dry_run: Annotated[bool, Option("--dry-run", help="Count, and send nothing.")] = False,
@@ -94,8 +102,7 @@ def resend(
     """Send rejected records to their topic again, once their cause is mended."""
     from streams.kafka import resend
 
-    parser = Parser(KINDS[kind].event, settings.fields(kind))
-    write_json(resend.resend(settings, settings.topic(kind), parser, since, cause, dry_run))
+    write_json(resend.resend(settings, *_input(settings, kind), since, cause, dry_run))
 
 
 @topics_app.command(epilog="Example: feedscore topics create --partitions 12 --replication 3")
@@ -108,11 +115,16 @@ def create(
     ] = None,
 ) -> None:
     """Create the topics that are missing."""
-    from streams.kafka import decisions, topics
+    from streams.kafka import provisioning, topics
 
     created = uvloop.run(topics.create(settings, settings.topics, partitions, replication))
     if Kind.REVIEWS in settings.served:
-        created += uvloop.run(decisions.create_topics(settings, replication))
+        created += uvloop.run(provisioning.for_corrections(settings, replication))
+    if Kind.POSTS in settings.served:
+        created += uvloop.run(
+            topics.create(settings, [settings.votes_topic], partitions, replication)
+        )
+        created += uvloop.run(provisioning.for_votes(settings, replication))
     log.info("created %s", ", ".join(created) or "nothing: all the topics exist")
 
 

@@ -16,9 +16,9 @@ from streams.settings import Settings
 
 Command = Callable[..., None]
 
-NAMES = [*(f"{kind}_topic" for kind in Kind), "rejected_topic"]
+NAMES = [*(f"{kind}_topic" for kind in Kind), "votes_topic", "rejected_topic"]
 TOPICS = [*(name for name in Settings.model_fields if name.startswith("kafka")), *NAMES, "kinds"]
-FIELDS = [f"{kind}_fields" for kind in Kind]
+FIELDS = [f"{name}_fields" for name in (*Kind, "votes")]
 RUNNING = ["device", "threads", "models", "encoder"]
 SCORING = [*RUNNING, "threshold", "mask_style", "hide_out_of_scope"]
 
@@ -69,7 +69,7 @@ def label_source(settings: Settings, labels: str) -> DataSource:
         return DataSource.of_file(Path(labels))
     from streams.kafka.range_reader import TopicRange
 
-    return TopicRange.freeze(settings, labels.removeprefix("topic:")).as_source()
+    return TopicRange.freeze(settings, labels.removeprefix("topic:")).as_source({})
 
 
 def read_corrections(settings: Settings) -> dict[str, Corrections]:

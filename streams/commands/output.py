@@ -65,7 +65,9 @@ def write_figures(title: str, figures: "list[Figure]") -> None:
     write_table(title, ["measure", "on", "value (95% interval)", "count"], rows)
 
 
-def write_sections(sections: "list[Section]") -> None:
+def write_sections(sections: "list[Section]", verdict: str = "") -> None:
+    if verdict:
+        write(f"{_as_text(verdict)}\n\n".encode())
     for section in sections:
         for caption, header, rows in section.tables() if section.brief else ():
             write_table(": ".join(filter(None, [section.title, caption])), header, rows)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Exit, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from scorers import Kind
 from scorers.events.files import DataSource
@@ -30,14 +30,21 @@ from streams.settings import Settings
 app = Typer()
 
 GATE_FAILED = 3
+RANKING = [
+    name
+    for name in Settings.model_fields
+    if name.startswith(("feed_", "vote_", "label_", "learning"))
+]
 BY_SENTENCE = "marks", CORRECTIONS
 
 
 @app.command(epilog="Example: feedscore replay posts --since 7d --against mine --report a.html")
-@with_settings(*TOPICS, *SCORING, *FIELDS, "max_message_bytes")
+@with_settings(*TOPICS, *SCORING, *FIELDS, *RANKING, "max_message_bytes")
 def replay(
     settings: Settings,
-    kind: Kind,
+    what: Annotated[
+        Literal["posts", "reviews", "books", "feed"], Argument(help="A kind, or the ranked feed.")
+    ],
     model: Model = "default",
     against: Annotated[str | None, Option(help=f"A second model. {MODEL}")] = None,
     file: Annotated[Path | None, Option(help="Read this, or - for standard input.")] = None,
@@ -54,7 +61,18 @@ def replay(
         Option(help=f"Exit with {GATE_FAILED} unless the second model is shown to be so."),
     ] = None,
     margin: Annotated[float, Option(min=0, help="How much worse still passes not-worse.")] = 0.01,
-    top: Annotated[int, Option(min=1, help="The k of top-k overlap.")] = 100,
+    top: Annotated[
+        int | None, Option(min=1, help="The k of top-k overlap (100), or of a feed's NDCG (10).")
+    ] = None,
+    posts: Annotated[
+        str | None, Option(help="Feed: a file or topic:NAME. By default, the live topics.")
+    ] = None,
+    votes: Annotated[
+        str | None, Option(help="Feed: running totals, from a file or topic:NAME.")
+    ] = None,
+    pool_hours: Annotated[
+        float, Option(min=1, help="Feed: judge it on posts up to this age.")
+    ] = 24,
     report: Annotated[Path | None, Option(dir_okay=False, help="Write an HTML report.")] = None,
     output: Annotated[Path | None, Option(dir_okay=False, help="Write each result here.")] = None,
     output_topic: Annotated[
@@ -66,7 +84,11 @@ def replay(
     json: AsJson = False,
 ) -> None:
     """Score a range of a topic, or a file, with one model or two, and compare them."""
+    kind = Kind.POSTS if what == "feed" else Kind(what)
     refusals = {
+        "--posts and --votes are for `replay feed`": what != "feed" and (posts or votes),
+        "`replay feed` takes --posts and --votes, and runs one model": what == "feed"
+        and (file or against or offsets or labels or output_topic or backfill),
         "--since, --until and --offsets choose from a topic, not a file": file
         and (since or until or offsets),
         "--gate needs --against and --labels": gate and not (against and labels),
@@ -80,12 +102,26 @@ def replay(
     for message in (message for message, refused in refusals.items() if refused):
         raise SettingsError(message)
     for path in filter(None, [output, report]):
-        if path.resolve() in [Path(each).resolve() for each in (file, labels) if each]:
+        if path.resolve() in [
+            Path(each).resolve() for each in (file, labels, posts, votes) if each
+        ]:
             raise SettingsError(f"{path} is an input: writing to it would destroy it")
         if not path.parent.is_dir():
             raise SettingsError(f"cannot write {path}: there is no such folder")
 
+    if what == "feed":
+        from streams.commands.replay_feed import feed_source, replay_feed
+
+        votes = votes or (None if posts else f"topic:{settings.votes_topic}")
+        sources = (
+            feed_source(settings, posts or f"topic:{settings.topic(kind)}", kind, since, until),
+            feed_source(settings, votes, "votes", since, until) if votes else None,
+        )
+        replay_feed(settings, model, *sources, top or 10, pool_hours, output, report, json)
+        return
+
     from scorers.evaluation.report import write_page
+    from scorers.scorer import LiveState
     from streams.kafka.range_reader import TopicRange
     from streams.replay import quality, rescoring, sinks
     from streams.replay.report import Questions
@@ -98,10 +134,8 @@ def replay(
     # What is published keeps the moderators' corrections. A mere comparison shows the models' own.
     publishes = kind == Kind.REVIEWS and (backfill or output_topic)
     corrections = read_corrections(settings) if publishes or labels == CORRECTIONS else None
-    applied = corrections if publishes else None
-    scorers = [
-        settings.scorer(kind, name, cache, applied) for name in filter(None, [model, against])
-    ]
+    live = LiveState(cache, corrections if publishes and corrections else {})
+    scorers = [settings.scorer(kind, name, live) for name in filter(None, [model, against])]
     known = None
     if labels and labels not in BY_SENTENCE:
         known = quality.read_labels(kind, label_source(settings, labels), settings.fields(kind))
@@ -120,14 +154,17 @@ def replay(
     gc.freeze()
     with ExitStack() as stack:
         topic = settings.scored_topic(kind) if backfill else output_topic
-        opened = [output and sinks.to_file(output), topic and sinks.to_topic(settings, topic)]
+        opened = [
+            output and sinks.to_file(output),
+            topic and sinks.to_topic(settings, topic, job.codec),
+        ]
         job.run(batches, [stack.enter_context(sink) for sink in opened if sink])
 
     used = {"since": since, "until": until, "labels": labels and Path(labels).name}
     used |= {"fields": settings.fields(kind)}  # type: ignore[dict-item]
     if scorers[0].hides:
         used |= settings.model_dump(include={"mask_style", "hide_out_of_scope"})
-    questions = Questions(known, labels in BY_SENTENCE, top, gate, margin)
+    questions = Questions(known, labels in BY_SENTENCE, top or 100, gate, margin)
     found = make_report(job, questions, ranges, frozen.notes if frozen else [], used)
     if report:
         write_page(report, found.heading, found.sections)

@@ -4,11 +4,12 @@ import contextlib
 import logging
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option, Typer
 
 from streams.commands.options import NAMES, with_settings
+from streams.errors import SettingsError
 from streams.settings import Settings
 
 log = logging.getLogger("feedscore")
@@ -32,13 +33,23 @@ def services(
     kafka_port: Annotated[int, Option(min=0, max=65535, help="0 is any free port.")] = 9092,
     redis_port: Annotated[int, Option(min=0, max=65535, help="0 is any free port.")] = 6379,
     data_dir: Annotated[Path | None, Option(file_okay=False, help="Keep the data here.")] = None,
+    redis_mode: Annotated[
+        Literal["single", "sentinel", "cluster"],
+        Option(help="How many Redis servers, and in what roles."),
+    ] = "single",
 ) -> None:
     """Run Apache Kafka and Redis on loopback, with the topics, until stopped."""
     from streams.local.services import local_services
 
+    if data_dir and redis_mode != "single":
+        raise SettingsError(
+            "--data-dir needs a single Redis, since the others take new ports each time"
+        )
+
+    topics = [*settings.topics, settings.votes_topic]
     with (
         contextlib.suppress(KeyboardInterrupt),
-        local_services(settings.topics, kafka_port, redis_port, data_dir) as running,
+        local_services(topics, kafka_port, redis_port, data_dir, redis_mode=redis_mode) as running,
     ):
         for name, value in running.environment.items():
             print(f"export {name}={value}", flush=True)

@@ -52,7 +52,7 @@ MAX_ROWS = 2_000_000
 
 
 @app.command(epilog="Example: feedscore train posts my_posts.csv --name mine")
-@with_settings("models", *TOPICS, *FIELDS)
+@with_settings("models", "label_age_seconds", *TOPICS, *FIELDS)
 def train(
     settings: Settings,
     kind: Kind,
@@ -97,7 +97,7 @@ def train(
     check_name(name)
     if (start_from or epochs == 0) and (kind, architecture) != (Kind.REVIEWS, "feedscore"):
         raise DataError("--from and --epochs 0 are for the feedscore architecture for reviews")
-    sources = _sources(settings, files, topic, since, until)
+    sources = _sources(settings, kind, files, topic, since, until)
     try:
         from scorers.training.job import TrainingJob
 
@@ -155,7 +155,7 @@ def evaluate(
     from scorers.reviews.metrics import threshold_table
 
     scorer = settings.scorer(kind, model)
-    sources = _sources(settings, files, topic, since, until)
+    sources = _sources(settings, kind, files, topic, since, until)
     table = _table(kind, sources, _read_options(settings, kind, labels, most_rows), split)
     table, spec = table[table.label.notna()].reset_index(drop=True), KINDS[kind]
     if not (measures := list(spec.metrics.measures(table))):
@@ -198,7 +198,7 @@ def explain(
 
     scorer, table = settings.scorer(kind, model), None
     if files or topic or not title:
-        sources = _sources(settings, files, topic, since, until)
+        sources = _sources(settings, kind, files, topic, since, until)
         table = _table(kind, sources, _read_options(settings, kind, labels, MAX_ROWS), split)
     sections = KINDS[kind].explain(scorer.model, table, title)
     if report:
@@ -211,6 +211,7 @@ def explain(
 
 def _sources(
     settings: Settings,
+    kind: Kind,
     files: list[Path] | None,
     topic: str | None,
     since: str | None,
@@ -220,7 +221,9 @@ def _sources(
     if topic:
         from streams.kafka.range_reader import TopicRange
 
-        sources.append(TopicRange.freeze(settings, topic, since, until).as_source())
+        sources.append(
+            TopicRange.freeze(settings, topic, since, until).as_source(settings.fields(kind))
+        )
     elif since or until:
         raise DataError("--since and --until choose from a topic: give --topic too")
     if not sources:
@@ -246,7 +249,9 @@ def _read_options(
         corrections = read_corrections(settings)
     elif labels:
         source = label_source(settings, labels)
-    return ReadOptions(settings.fields(kind), source, corrections, split_by, most_rows)
+    return ReadOptions(
+        settings.fields(kind), source, corrections, split_by, most_rows, settings.label_age_seconds
+    )
 
 
 def _table(

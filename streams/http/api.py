@@ -1,6 +1,5 @@
 """The routes for programs."""
 
-import orjson
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -8,7 +7,7 @@ from scorers import Kind
 from scorers.events.inputs import Scored
 from scorers.sizes import cut_by_size
 from streams.http import schemas
-from streams.http.bodies import FeedQuery, Lookup, as_json
+from streams.http.bodies import Lookup, as_json
 from streams.http.scoring import dump_events, read_list, ready_pipeline, score_values
 from streams.redis_view.reader import RedisReader
 from streams.worker.health import READY, Health, State
@@ -23,7 +22,6 @@ class Api:
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.get("/v1/feed", self.feed),
             web.post(f"/v1/{KIND}/lookup", self.lookup),
             web.post(f"/v1/{KIND}/score", self.score),
             web.get("/livez", self.live),
@@ -31,11 +29,6 @@ class Api:
             web.get("/metrics", self.metrics),
             web.get("/openapi.json", self.openapi),
         ]
-
-    async def feed(self, request: web.Request) -> web.Response:
-        query = FeedQuery.model_validate(dict(request.query))
-        posts, cursor = await self._reader.page(query.community, query.limit, query.cursor)
-        return as_json(b'{"posts":[%b],"next":%b}' % (b",".join(posts), orjson.dumps(cursor)))
 
     async def lookup(self, request: web.Request) -> web.Response:
         ids = Lookup.model_validate_json(await request.read()).ids

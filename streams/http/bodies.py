@@ -1,6 +1,6 @@
 """What requests and responses hold, and their limits."""
 
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 import orjson
 from aiohttp import web
@@ -8,20 +8,29 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from scorers import Kind
-from scorers.events.inputs import MAX_NAME_CHARACTERS, Id
+from scorers.events.inputs import MAX_NAME_CHARACTERS, MAX_TAGS, Id
 from scorers.events.outputs import ScoredPost, ScoredReview
 from streams.worker.health import State
 
 MAX_IDS = 1000
 MAX_EVENTS = 1000
+MAX_COMMUNITIES = 200
+
+Name = Annotated[str, Field(max_length=MAX_NAME_CHARACTERS)]
 
 
 class FeedQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     community: Annotated[
-        str | None, Field(max_length=MAX_NAME_CHARACTERS, description="Leave out for all.")
-    ] = None
+        list[Name],
+        Field(
+            max_length=MAX_COMMUNITIES, description="Repeat it to mix several. Leave out for all."
+        ),
+    ] = []
+    sort: Literal["hot", "new", "top"] = "hot"
+    tag: Annotated[list[Name], Field(max_length=MAX_TAGS, description="Any of these.")] = []
+    fold: Annotated[bool, Field(description="Show one post for each URL or title.")] = True
     limit: Annotated[int, Field(ge=1, le=500)] = 25
     cursor: Annotated[str | None, Field(description="The `next` of the page before.")] = None
 
@@ -54,8 +63,46 @@ class Withheld(TypedDict):
     error: NotRequired[str]
 
 
+class PostAction(BaseModel):
+    id: Id
+    action: Literal["remove", "restore", "pin", "unpin"]
+
+
+class RankParts(TypedDict):
+    """A post's weight now is `prior + votes`, where 1 is its community's usual score."""
+
+    rank: float
+    prior: float
+    votes: float
+    age_seconds: float
+    pinned: bool
+    reposts: list[str | int]
+
+
+class FeedPost(ScoredPost):
+    ranking: RankParts
+
+
+class Learning(TypedDict):
+    """`bundled` and `learnt` are correlations with recent outcomes that neither had seen."""
+
+    labels: int
+    in_use: bool
+    bundled: float
+    learnt: float
+
+
+class Community(TypedDict):
+    community: str
+    learning: Learning | None
+
+
+class Communities(TypedDict):
+    communities: list[Community]
+
+
 class FeedPage(TypedDict):
-    posts: list[ScoredPost]
+    posts: list[FeedPost]
     next: str | None
 
 

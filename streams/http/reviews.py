@@ -13,13 +13,11 @@ from scorers.events.corrections import Correction
 from scorers.events.inputs import Scored
 from scorers.reviews.read_markup import PLACEHOLDER
 from scorers.sizes import cut_by_size
-from streams.errors import CorrectionError, ServiceError
+from streams.errors import CorrectionError
 from streams.http.bodies import MaskQuery, QueueQuery, RefusalError, as_json
-from streams.http.scoring import dump_events, read_list, ready_pipeline, score_values
+from streams.http.scoring import confirmed, dump_events, read_list, ready_pipeline, score_values
 from streams.redis_view.reader import RedisReader
 from streams.worker.health import Health
-
-CORRECTION_SECONDS = 30
 
 
 class ReviewApi:
@@ -81,15 +79,9 @@ class ReviewApi:
                 503, f"corrections need a worker that is ready, and the topic {topic}"
             )
         try:
-            # A client that leaves must not stop it between Kafka and Redis.
-            applying = asyncio.shield(moderation.correct(correction, time.time()))
-            return as_json({"review": await asyncio.wait_for(applying, CORRECTION_SECONDS)})
+            return as_json({"review": await confirmed(moderation.correct(correction, time.time()))})
         except CorrectionError as error:
             raise RefusalError(error.status, str(error)) from error
-        except (TimeoutError, ServiceError) as error:
-            raise RefusalError(
-                503, "Kafka has not confirmed the correction; send it again"
-            ) from error
 
     async def queue(self, request: web.Request) -> web.Response:
         entries = await self._reader.queue(QueueQuery.model_validate(dict(request.query)).limit)

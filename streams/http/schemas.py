@@ -7,16 +7,18 @@ from pydantic import BaseModel, TypeAdapter
 
 from scorers import Kind
 from scorers.events.corrections import Correction
-from scorers.events.inputs import Event, Review
-from scorers.events.outputs import Deleted, Error, Rejected, ScoredReview
+from scorers.events.inputs import Event, Review, Vote
+from scorers.events.outputs import Deleted, Error, Ranked, Rejected, ScoredReview
 from scorers.kinds import KINDS
 from streams.http.bodies import (
     MAX_EVENTS,
+    Communities,
     Corrected,
     FeedPage,
     FeedQuery,
     Lookup,
     MaskQuery,
+    PostAction,
     Probe,
     QueuePage,
     QueueQuery,
@@ -28,7 +30,7 @@ Document = dict[str, Any]
 
 COMPONENTS = "#/components/schemas/"
 EVENTS = [type_ for spec in KINDS.values() for type_ in (spec.event, spec.scored)]
-ON_TOPICS: list[type] = [*EVENTS, Event, Rejected, Correction]
+ON_TOPICS: list[type] = [*EVENTS, Event, Rejected, Correction, Vote, Ranked]
 OVER_HTTP: list[type] = [
     *EVENTS,
     Deleted,
@@ -40,6 +42,9 @@ OVER_HTTP: list[type] = [
     Corrected,
     QueuePage,
     Withheld,
+    PostAction,
+    Ranked,
+    Communities,
 ]
 
 
@@ -70,9 +75,12 @@ def asyncapi(settings: Settings) -> Document:
     topics = {"rejected": (settings.rejected_topic, "send", _reference(Rejected))}
     for kind in Kind:
         taken = [_reference(KINDS[kind].event), {"allOf": [_reference(Event), delete]}, tombstone]
+        taken += [_reference(Vote)] * (kind == Kind.POSTS)
         given = [_reference(KINDS[kind].scored), tombstone]
         topics[kind.value] = settings.topic(kind), "receive", {"anyOf": taken}
         topics[f"{kind}Scored"] = settings.scored_topic(kind), "send", {"anyOf": given}
+    topics["votes"] = settings.votes_topic, "receive", _reference(Vote)
+    topics["ranked"] = settings.ranked_topic, "send", _reference(Ranked)
     topics["corrections"] = settings.corrections_topic, "receive", _reference(Correction)
     return {
         "asyncapi": "3.0.0",
@@ -127,6 +135,16 @@ def openapi() -> Document:
     )
     paths: Document = {
         "/v1/feed": {"get": feed | _parameters(FeedQuery)},
+        "/v1/communities": {
+            "get": _operation(
+                "The active communities, and how well each is learnt", _reference(Communities)
+            )
+        },
+        "/v1/posts/moderation": {
+            "post": _operation(
+                "Remove, restore, pin or unpin a post", _reference(Ranked), _reference(PostAction)
+            )
+        },
         "/v1/reviews/queue": {"get": queue | _parameters(QueueQuery)},
         "/v1/reviews/mask": {"post": mask | _parameters(MaskQuery)},
         "/v1/reviews/corrections": {"post": correct},

@@ -1,7 +1,9 @@
-"""Score a request's events through the worker's batcher."""
+"""Hand a request's work to the worker."""
 
+import asyncio
+from collections.abc import Awaitable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
@@ -9,10 +11,14 @@ from model_store.errors import FeedscoreError
 from scorers import Kind
 from scorers.events.inputs import MAX_EVENT_BYTES, Scored, as_result
 from scorers.events.json_lines import dump_each
+from streams.errors import ServiceError
 from streams.http.bodies import MAX_EVENTS, RefusalError
 from streams.worker.health import Health
 from streams.worker.pipeline import Pipeline
 
+T = TypeVar("T")
+
+CONFIRMATION_SECONDS = 30
 BATCHES_WAITING = 8
 """Beyond this, more requests would only starve the topic and time out."""
 LARGE_BYTES_WAITING = MAX_EVENT_BYTES // 4
@@ -66,3 +72,11 @@ async def score_values(
     )
     pipeline.behind.wake()
     return results
+
+
+async def confirmed(work: Awaitable[T]) -> T:
+    """Wait for a change that goes to Kafka. A client that leaves must not stop it halfway."""
+    try:
+        return await asyncio.wait_for(asyncio.shield(work), CONFIRMATION_SECONDS)
+    except (TimeoutError, ServiceError) as error:
+        raise RefusalError(503, "Kafka has not confirmed the change; send it again") from error

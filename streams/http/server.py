@@ -8,7 +8,6 @@ import logging
 import socket
 from collections.abc import AsyncIterator
 
-import redis
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
@@ -20,9 +19,11 @@ from streams.errors import ServiceError, SettingsError
 from streams.http.api import PROBES, Api
 from streams.http.bodies import RefusalError, as_json
 from streams.http.dashboard import FOR_ANY_PAGE, Dashboard
+from streams.http.feeds import FeedApi
 from streams.http.reviews import ReviewApi
-from streams.redis_view.connection import URL_ADVICE
-from streams.redis_view.reader import CursorError, RedisReader
+from streams.redis_view.connection import FAILURES
+from streams.redis_view.pages import CursorError
+from streams.redis_view.reader import RedisReader
 from streams.settings import USUAL_PORT, Settings
 from streams.worker.health import Health
 
@@ -50,14 +51,15 @@ async def serving(health: Health) -> AsyncIterator[None]:
         metrics.REQUESTS.labels(resource.canonical if resource else "other", response.status).inc()
         return response
 
-    try:
-        reader = RedisReader(settings)
-    except ValueError:
-        raise SettingsError(f"wrong setting: {URL_ADVICE}") from None
+    reader = RedisReader(settings)
     app = web.Application(middlewares=[guard], client_max_size=MAX_EVENT_BYTES)
-    for routes in Api, ReviewApi, Dashboard:
+    for routes in Api, FeedApi, ReviewApi, Dashboard:
         app.add_routes(routes(health, reader).routes())
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5, handler_cancellation=True)
+    # A cursor grows by six characters for each post that has been shown.
+    line = 16_384 + 6 * settings.feed_size
+    runner = web.AppRunner(
+        app, max_line_size=line, access_log=None, shutdown_timeout=5, handler_cancellation=True
+    )
     await runner.setup()
     try:
         site = web.SockSite(runner, _listen(settings))
@@ -99,7 +101,7 @@ async def _answer(request: web.Request, handler: Handler, token: str) -> web.Str
         return as_json({"error": cause_of(error)}, 400)
     except CursorError as error:
         return as_json({"error": str(error)}, 400)
-    except redis.RedisError as error:
+    except FAILURES as error:
         return as_json({"error": f"Redis is unavailable ({type(error).__name__})"}, 503)
 
 

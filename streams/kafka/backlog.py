@@ -19,6 +19,7 @@ class Chunk:
     tp: TopicPartition
     records: list[Record]
     size: int = 0
+    topic_id: str | None = None
 
 
 def record_sizes(records: list[Record]) -> list[int]:
@@ -39,11 +40,11 @@ class Backlog:
     def is_full(self) -> bool:
         return self.waiting.size >= self._full_bytes
 
-    def add(self, tp: TopicPartition, records: list[Record]) -> Chunk:
+    def add(self, tp: TopicPartition, records: list[Record], topic_id: str | None = None) -> Chunk:
         """Queue the records in chunks of at most a batch, and return the last chunk."""
         sizes = record_sizes(records)
         for part in cut_by_size(sizes, self.batch_bytes):
-            chunk = Chunk(tp, records[part], sum(sizes[part]))
+            chunk = Chunk(tp, records[part], sum(sizes[part]), topic_id)
             self.waiting.put(chunk, chunk.size)
             self.outstanding[chunk] = None
         return chunk

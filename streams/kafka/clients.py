@@ -10,9 +10,11 @@ import uvloop
 from aiokafka import TopicPartition
 from aiokafka.partitioner import murmur2
 
+from scorers.events.inputs import Event
 from scorers.events.parsing import Parser
 from streams.errors import ServiceError
 from streams.kafka import topics
+from streams.kafka.codecs import Codec
 from streams.kafka.connection import open_consumer
 from streams.kafka.producer import Batches, Messages, Producer, open_producer
 from streams.kafka.range_reader import TIMEOUT_SECONDS, json_of
@@ -103,8 +105,9 @@ async def tail(
     count: int | None,
     write: Callable[[bytes], None],
 ) -> None:
+    codec = Codec(Parser(Event, {}))
     async with aclosing(follow(settings, [topic], from_start)) as batches:
         async for records in batches:
-            write(b"".join(json_of(record) + b"\n" for _, record in records[:count]))
+            write(b"".join(json_of(record, codec) + b"\n" for _, record in records[:count]))
             if count is not None and (count := count - len(records)) <= 0:
                 return

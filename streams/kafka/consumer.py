@@ -20,6 +20,7 @@ from streams.errors import ServiceError
 from streams.kafka.backlog import Backlog, Chunk
 from streams.kafka.connection import METADATA_AGE_MS, client_options
 from streams.kafka.patches import leave_uncopied
+from streams.kafka.topic_ids import TopicIds, open_topic_ids
 from streams.settings import Settings
 
 log = logging.getLogger("feedscore")
@@ -64,12 +65,38 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._committed: dict[TopicPartition, int] = {}
         self._fetched_to: dict[TopicPartition, int] = {}
         self._resumed_at: dict[TopicPartition, float] = {}
+        self._topic_ids: TopicIds = {}
         self._skipped = Counter[TopicPartition]()
 
     async def start(self) -> None:
+        async with open_topic_ids(self._settings) as ask:
+            self._topic_ids = await ask(self._backlogs)
         await self._client.start()
         leave_uncopied(self._client)
-        self._client.subscribe(list(self._backlogs), listener=self)
+        self._client.subscribe(list(self._topic_ids), listener=self)
+
+    async def watch_topics(self) -> None:
+        """Subscribe to a topic once it exists, and read one that is created anew from its start."""
+        async with open_topic_ids(self._settings) as ask:
+            while True:
+                await asyncio.sleep(COMMIT_SECONDS)
+                with contextlib.suppress(errors.KafkaError):
+                    for topic, id_ in (await ask(self._backlogs)).items():
+                        if topic not in self._topic_ids:
+                            self._topic_ids[topic] = id_
+                            await self.on_partitions_revoked()
+                            self._client.subscribe(list(self._topic_ids), listener=self)
+                        elif id_ != self._topic_ids[topic] and id_:
+                            await self._start_over(topic, id_)
+
+    async def _start_over(self, topic: str, id_: str) -> None:
+        log.warning("%s has been created anew; reading it from its start", topic)
+        self._topic_ids[topic] = id_
+        for tp in self._client.assignment():
+            if tp.topic == topic:
+                self._client.seek(tp, 0)
+        # The worker that gets a partition in the meantime starts at its committed offset.
+        await self._commit()
 
     async def fetch_forever(self, notify: Notify) -> None:
         """It polls even with nothing to fetch, or aiokafka would leave the group for good."""
@@ -92,9 +119,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 # Nothing is awaited until they are in a backlog, or a commit could pass them.
                 newest = {}
                 for tp, records in fetched.items():
-                    newest[self._backlogs[tp.topic][0]] = self._backlogs[tp.topic][0].add(
-                        tp, records
-                    )
+                    backlog = self._backlogs[tp.topic][0]
+                    newest[backlog] = backlog.add(tp, records, self._topic_ids[tp.topic])
                     self._fetched_to[tp] = records[-1].offset + 1
                     self._pause_if_full(tp)
                 for backlog, chunk in newest.items():
@@ -158,6 +184,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             offsets = await self._positions()
             for backlog in self._every_backlog():
                 for chunk in backlog.outstanding:
+                    if chunk.topic_id != self._topic_ids[chunk.tp.topic]:
+                        continue
                     first = chunk.records[0].offset
                     offsets[chunk.tp] = min(first, offsets.get(chunk.tp, first))
             if not (new := dict(offsets.items() - self._committed.items())):
@@ -222,7 +250,9 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             for tp in self._client.assignment() & self._fetched_to.keys()
             if tp.topic == topic
         )
-        chunks = (chunk for backlog in self._backlogs[topic] for chunk in backlog.outstanding)
+        chunks = (
+            chunk for backlog in self._backlogs.get(topic, ()) for chunk in backlog.outstanding
+        )
         return unfetched + sum(len(chunk.records) for chunk in chunks)
 
     def silent_seconds(self) -> float:

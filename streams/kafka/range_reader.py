@@ -6,19 +6,23 @@ import re
 import time
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 import uvloop
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from scorers.events.files import Columns, DataSource
+from scorers.events.files import POSITION, Columns, DataSource
+from scorers.events.inputs import Event
+from scorers.events.parsing import Parser
 from scorers.events.timestamps import epoch_seconds
 from scorers.progress import progress_bar
 from streams.errors import ServiceError, SettingsError
 from streams.kafka import topics
+from streams.kafka.codecs import Codec
 from streams.kafka.connection import open_consumer
 from streams.kafka.records import Record
+from streams.kafka.topic_ids import open_topic_ids
 from streams.settings import Settings
 
 log = logging.getLogger("feedscore")
@@ -81,6 +85,7 @@ class TopicRange:
     topic: str
     offsets: dict[TopicPartition, range]
     notes: list[str]
+    topic_id: str | None
 
     @classmethod
     def freeze(
@@ -129,9 +134,25 @@ class TopicRange:
                         log.warning("%s", self.notes[-1])
                 yield run
 
-    def as_source(self) -> DataSource:
+    def as_source(self, fields: Mapping[str, str]) -> DataSource:
+        """Each row also gets its position, so that a reader can order an id's rows."""
+        codec = Codec(Parser(Event, {k: v for k, v in fields.items() if k == "id"}))
+
+        def row(partition: int, record: Record) -> bytes:
+            value, key = json_of(record, codec).strip(), codec.id_in_key(record.key)
+            position = (
+                partition,
+                record.offset,
+                record.timestamp,
+                (key or "") if record.key else None,
+                record.value is None,
+            )
+            if not value.startswith(b"{") or not value[1:-1].strip():
+                return value
+            return b"%b,%b" % (orjson.dumps({POSITION: position})[:-1], value[1:])
+
         def batches(_: Columns, __: int) -> Iterator[list[bytes]]:
-            return ([json_of(record) for record in run.records] for run in self.runs())
+            return ([row(run.where.partition, each) for each in run.records] for run in self.runs())
 
         return DataSource(f"topic {self.topic}", batches)
 
@@ -140,18 +161,16 @@ async def _closed(runs: AsyncGenerator[Run, None]) -> None:
     await runs.aclose()
 
 
-def json_of(record: Record) -> bytes:
-    """Its value, or for a tombstone the event that means the same."""
+def json_of(record: Record, codec: Codec[Any]) -> bytes:
+    """Return its value, or for a tombstone the event that means the same."""
     if record.value is not None:
         return record.value
-    return orjson.dumps(
-        {"id": (record.key or b"").decode(errors="backslashreplace"), "deleted": True}
-    )
+    return orjson.dumps({"id": codec.id_in_key(record.key), "deleted": True})
 
 
 async def _freeze(
     settings: Settings, topic: str, times: list[float | None], offsets: str | None
-) -> tuple[dict[TopicPartition, range], list[str]]:
+) -> tuple[dict[TopicPartition, range], list[str], str | None]:
     count = (await topics.require(settings, [topic]))[topic]
     asked = {TopicPartition(topic, n): span for n, span in _asked(offsets, count).items()}
     async with open_consumer(settings) as consumer:
@@ -165,7 +184,8 @@ async def _freeze(
         ranges[where] = range(start, max(start, min(span.stop, stops[where])))
         if span.start < oldest[where] == starts[where]:
             notes.append(_removed(where, oldest[where]))
-    return ranges, notes
+    async with open_topic_ids(settings) as ask:
+        return ranges, notes, (await ask([topic])).get(topic)
 
 
 def _removed(where: TopicPartition, oldest: int) -> str:

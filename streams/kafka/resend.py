@@ -1,14 +1,18 @@
-"""Send rejected records again. A rejection keeps only their start, so they are fetched anew."""
+"""Send rejected records again. A rejection keeps too little of them, so they are read anew."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from aiokafka import TopicPartition
 from pydantic import TypeAdapter, ValidationError
 
+from scorers.events.inputs import Totals
+from scorers.events.ordering import Effect, Latest, Version
 from scorers.events.outputs import Rejected
 from scorers.events.parsing import Parser
 from streams.kafka.clients import open_sender
+from streams.kafka.codecs import Codec
 from streams.kafka.producer import Messages
 from streams.kafka.range_reader import TopicRange
 from streams.kafka.records import Record
@@ -24,35 +28,48 @@ def resend(
     dry_run: bool,
 ) -> Counter[str]:
     """Counts what was sent, what a later record for its id has replaced, and what is gone."""
-    wanted = _rejected_offsets(settings, topic, since, cause)
-    counts = Counter(sent=0, replaced=0, gone=sum(map(len, wanted.values())))
+    wanted = _rejected_sources(settings, topic, since, cause)
+    counts = Counter(sent=0, replaced=0, gone=len(wanted))
     if not wanted:
         return counts
-    offsets = ",".join(f"{partition}:{min(its)}-" for partition, its in wanted.items())
+    earliest = min(timestamp or 0 for timestamp in wanted.values())
+    frozen = TopicRange.freeze(settings, topic, str(earliest / 1000) if earliest > 0 else None)
+    codec = Codec(parser)
+
+    def every_record() -> Iterator[tuple[object, Version, tuple[TopicPartition, Record]]]:
+        for run in frozen.runs():
+            for record, decoded in zip(run.records, codec.decode(run.records), strict=True):
+                if not isinstance(decoded, Totals):
+                    id_, version = codec.version(run.where.partition, record, decoded)
+                    yield (record.value,) if id_ is None else str(id_), version, (run.where, record)
+
+    def is_wanted(version: Version) -> bool:
+        # A topic that was created anew has other records at the same offsets.
+        return wanted.get((version.partition, version.offset), 0) in (None, version.timestamp)
+
     # An old edit, sent again, would overwrite a newer one.
-    latest: dict[object, tuple[TopicPartition, Record]] = {}
-    for run in TopicRange.freeze(settings, topic, offsets=offsets).runs():
-        for record in run.records:
-            head = parser.head(record.value or b"")
-            identity = str(head["id"]).encode() if head else record.key or (record.value,)
-            counts["replaced"] += latest.pop(identity, None) is not None
-            if record.offset in wanted[run.where.partition]:
-                latest[identity] = run.where, record
-                counts["gone"] -= 1
+    latest = {id_: Latest[Any]() for id_, version, _ in every_record() if is_wanted(version)}
+    for id_, version, found in every_record():
+        if id_ in latest:
+            counts["gone"] -= (rejected := is_wanted(version))
+            version = version._replace(effect=Effect.UPSERT) if rejected else version
+            latest[id_].add(version, found if rejected else None)
     messages: dict[TopicPartition, Messages] = defaultdict(Messages)
-    for where, record in latest.values():
+    for where, record in filter(None, (each.item for each in latest.values())):
         messages[where].add(record.key, record.value, list(record.headers))
+        counts["sent"] += 1
     if not dry_run:
         with open_sender(settings, [topic]) as sender:
             sender.publish(sender.producer.pack(messages))
-    counts["sent"] = len(latest)
+    counts["replaced"] = len(wanted) - counts["gone"] - counts["sent"]
     return counts
 
 
-def _rejected_offsets(
+def _rejected_sources(
     settings: Settings, topic: str, since: str | None, cause: str
-) -> dict[int, set[int]]:
-    wanted: dict[int, set[int]] = defaultdict(set)
+) -> dict[tuple[int, int], int | None]:
+    """Return the timestamp of each, by its partition and offset."""
+    wanted = {}
     read = TypeAdapter(Rejected).validate_json
     for run in TopicRange.freeze(settings, settings.rejected_topic, since).runs():
         for record in run.records:
@@ -60,6 +77,6 @@ def _rejected_offsets(
                 rejection = read(record.value or b"")
             except ValidationError:
                 continue
-            if rejection["source"]["topic"] == topic and cause in rejection["cause"]:
-                wanted[rejection["source"]["partition"]].add(rejection["source"]["offset"])
+            if (source := rejection["source"])["topic"] == topic and cause in rejection["cause"]:
+                wanted[source["partition"], source["offset"]] = source.get("timestamp")
     return wanted

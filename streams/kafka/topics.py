@@ -8,7 +8,7 @@ from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 
-from streams.errors import ServiceError
+from streams.errors import ServiceError, SettingsError
 from streams.kafka.connection import open_admin, open_consumer
 from streams.settings import Settings
 
@@ -89,3 +89,15 @@ async def limits(settings: Settings, names: Collection[str]) -> Limits:
         min([settings.max_message_bytes, *sizes.values()]),
         all(config.get("compression.type") in ("producer", "gzip") for config in found.values()),
     )
+
+
+async def check_compaction(settings: Settings, names: Collection[str]) -> None:
+    """Compaction keeps a key's last record, which need not be its latest revision."""
+    needed = settings.ttl_seconds * 1000
+    for name, config in (await configs(settings, names)).items():
+        compacts = "compact" in config.get("cleanup.policy", "")
+        if compacts and int(config.get("min.compaction.lag.ms", 0)) < needed:
+            raise SettingsError(
+                f"compaction of {name} can drop an id's latest revision, which Redis is refilled "
+                f"from: set its min.compaction.lag.ms to {needed} or more"
+            )

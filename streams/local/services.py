@@ -15,10 +15,10 @@ from streams.errors import ServiceError
 from streams.kafka import topics
 from streams.local import programs
 from streams.local.processes import LOOPBACK, Child, Server, claim_port
+from streams.local.redis_servers import SOCKET, RedisMode, RedisServers, local_redis
 from streams.settings import Settings
 
 PARTITIONS = 4
-REDIS_SOCKET = "redis.sock"
 KAFKA_PROPERTIES = """\
 process.roles=broker,controller
 node.id={node}
@@ -52,7 +52,11 @@ class Services:
     redis: str
     folder: Path
     brokers: list[Server]
-    redis_server: Server
+    redis_servers: RedisServers
+
+    @property
+    def redis_server(self) -> Server:
+        return next(iter(self.redis_servers.by_port.values()))
 
     @property
     def environment(self) -> dict[str, str]:
@@ -61,10 +65,10 @@ class Services:
 
     @property
     def redis_socket(self) -> str:
-        return f"unix://{self.folder.resolve() / REDIS_SOCKET}"
+        return f"unix://{self.folder.resolve() / SOCKET}"
 
     def check(self) -> None:
-        for server in *self.brokers, self.redis_server:
+        for server in *self.brokers, *self.redis_servers.by_port.values():
             server.child.check()
 
 
@@ -75,13 +79,13 @@ def local_services(
     redis_port: int = 0,
     data_dir: Path | None = None,
     *,
+    redis_mode: RedisMode = "single",
     nodes: int = 1,
     kafka_properties: str = "",
     java_options: Collection[str] = (),
 ) -> Iterator[Services]:
     """Port 0 is any free one. Without `data_dir`, nothing is kept."""
     java = [programs.java(), *JAVA_OPTIONS, *java_options, "-cp", programs.kafka_class_path()]
-    redis_server, redis_port = programs.redis_server(), claim_port(redis_port)
     ports = [claim_port(kafka_port), *(claim_port() for _ in range(nodes - 1))]
     with ExitStack() as stack:
         folder = Path(
@@ -91,23 +95,19 @@ def local_services(
         # A clean shutdown takes seconds, and matters only to data that is kept.
         ending = signal.SIGTERM if data_dir else signal.SIGKILL
 
-        snapshots = [] if data_dir else ["--save", ""]
-        command = [redis_server, "--bind", LOOPBACK, "--port", str(redis_port), *snapshots]
-        command += "--unixsocket", REDIS_SOCKET, "--unixsocketperm", "700"
-        redis = Server("redis", command, folder, "Ready to accept connections")
-        stack.callback(redis.stop, ending)
+        redis = stack.enter_context(local_redis(redis_mode, redis_port, folder, bool(data_dir)))
         brokers = []
         for broker in _start_kafka(java, ports, folder, kafka_properties):
             brokers.append(broker)
             stack.callback(broker.stop, ending)
-        for server in redis, *brokers:
+        for server in brokers:
             server.wait()
 
         address = ",".join(f"{LOOPBACK}:{port}" for port in ports)
         # With none of the FEEDSCORE_* variables, which may be meant for another cluster.
         local: Any = Settings.model_construct().model_copy(update={"kafka": address})
         asyncio.run(topics.create(local, topic_names, PARTITIONS, nodes))
-        yield Services(address, f"redis://{LOOPBACK}:{redis_port}", folder, brokers, redis)
+        yield Services(address, redis.url, folder, brokers, redis)
 
 
 def _start_kafka(java: list[str], ports: list[int], folder: Path, more: str) -> Iterator[Server]:

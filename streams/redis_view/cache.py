@@ -4,12 +4,10 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 
-import redis
-
 from scorers import Kind
 from streams import metrics
 from streams.redis_view import keys
-from streams.redis_view.connection import connect
+from streams.redis_view.connection import FAILURES, connect
 from streams.settings import Settings
 
 MAX_UNWRITTEN = 4096
@@ -21,7 +19,8 @@ class RedisCache:
     """Read from the scoring thread. New entries wait for the next batch's one write."""
 
     def __init__(self, kind: Kind, settings: Settings) -> None:
-        self._client, self._kind = connect(settings), kind
+        client, self._kind = connect(settings), kind
+        self._get_all = getattr(client, "mget_nonatomic", client.mget)
         self._prefix = f"{settings.redis_prefix}cache:{keys.noun(kind)}:"
         self._unwritten: deque[tuple[str, bytes]] = deque(maxlen=MAX_UNWRITTEN)
         self._paused_until = 0.0
@@ -30,8 +29,8 @@ class RedisCache:
         found: list[bytes | None] = [None] * len(keys)
         if time.monotonic() >= self._paused_until:
             try:
-                found = self._client.mget([self._prefix + key for key in keys])  # type: ignore[assignment]
-            except redis.RedisError:
+                found = self._get_all([self._prefix + key for key in keys])
+            except FAILURES:
                 self._paused_until = time.monotonic() + PAUSE_SECONDS
         metrics.CACHE.labels(self._kind, "miss").inc(misses := found.count(None))
         metrics.CACHE.labels(self._kind, "hit").inc(len(found) - misses)

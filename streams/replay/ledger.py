@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 
 from scorers.evaluation.report import Row
-from scorers.events.inputs import Deletion, Outcome, Rejection, Scored
+from scorers.events.inputs import Deletion, Outcome, Rejection, Scored, Totals
+from scorers.events.ordering import Effect, Latest, Version
 from scorers.events.timestamps import epoch_seconds
+from streams.kafka.backlog import Chunk
+from streams.kafka.codecs import Codec
 
-SCORED, REJECTED, DELETED, SUPERSEDED = range(4)
-STATES = ["scored", "rejected", "deleted", "superseded"]
+SCORED, REJECTED, DELETED, SUPERSEDED, VOTE = range(5)
+EFFECTS = {SCORED: Effect.UPSERT, REJECTED: Effect.EVICT, DELETED: Effect.DELETE}
+STATES = ["scored", "rejected", "deleted", "superseded", "votes"]
+VERSION = ["state", "revision", "partition", "offset", "timestamp", "by_key", "unrelated_key"]
 NO_REVISION = -1
 KEPT_DISAGREEMENTS = 500
 """More than are shown, since some will turn out to be superseded."""
@@ -26,6 +31,11 @@ ENTRY = np.dtype(
         ("group", np.int32),
         ("masks", np.uint16, 2),
         ("state", np.uint8),
+        ("partition", np.int32),
+        ("offset", np.int64),
+        ("timestamp", np.int64),
+        ("by_key", np.bool_),
+        ("unrelated_key", np.bool_),
     ]
 )
 """`id` is a hash, and `masks` counts the sentences that the second model gains and loses."""
@@ -42,9 +52,15 @@ class Ledger:
     def __len__(self) -> int:
         return len(self._entries) // ENTRY.itemsize
 
-    def add(self, outcomes: Sequence[list[Outcome]], times: Sequence[float]) -> None:
-        """`outcomes` has a list for each model. `times` stands in for a missing `created_at`."""
-        rows = list(map(self._entry, outcomes[0], outcomes[-1], times))
+    def add(self, outcomes: Sequence[list[Outcome]], chunk: Chunk, codec: Codec[Any]) -> None:
+        """`outcomes` has a list for each model."""
+        rows = [
+            (
+                *self._entry(first, second, record.timestamp / 1000),
+                *codec.version(chunk.tp.partition, record, first)[1][2:],
+            )
+            for first, second, record in zip(outcomes[0], outcomes[-1], chunk.records, strict=True)
+        ]
         entries = np.array(rows, ENTRY)
         gaps = np.abs(np.diff(entries["scores"])[:, 0])
         bar = self._disagreements[0][0] if len(self._disagreements) >= KEPT_DISAGREEMENTS else 0
@@ -67,6 +83,8 @@ class Ledger:
                 _masks_gained_and_lost(first, second) if "sentences" in first else (0, 0),
                 SCORED,
             )
+        if isinstance(first, Totals):
+            return 0, NO_REVISION, time, (0, 0), 0, (0, 0), VOTE
         # What either model rejects is out of the comparison.
         unscored: Deletion | Rejection = second if isinstance(first, dict) else first  # type: ignore[assignment]
         if isinstance(unscored, Rejection):
@@ -95,7 +113,7 @@ class Ledger:
         repeats = ids[1:] == ids[:-1]
         contested = np.append(repeats, False) | np.append(False, repeats)
         for _, rows in groupby(order[contested[: len(order)]], entries["id"].__getitem__):
-            _supersede(entries["revision"], entries["state"], list(rows))
+            _supersede(entries, list(rows))
         return entries
 
     def disagreements(self, entries: np.ndarray, most: int) -> list[Row]:
@@ -103,20 +121,19 @@ class Ledger:
         return [row for _, at, row in ranked if entries["state"][at] == SCORED][:most]
 
 
-def _supersede(revisions: np.ndarray, states: np.ndarray, rows: list[int]) -> None:
-    """One id's records, in order, by the rule that write.lua applies in Redis."""
-    latest, revision = rows[0], revisions[rows[0]]
-    for row in rows[1:]:
-        if revisions[row] != NO_REVISION and revision != NO_REVISION:
-            undeletes = states[latest] == DELETED and states[row] != DELETED
-            if revisions[row] < revision or (revisions[row] == revision and undeletes):
-                continue
-        latest = row
-        if revisions[row] != NO_REVISION or states[row] == SCORED:
-            revision = revisions[row]
+def _supersede(entries: np.ndarray, rows: list[int]) -> None:
+    """Mark all of one id's scored records but the latest."""
+    latest = Latest[int]()
+    for row, entry in zip(rows, entries[rows][VERSION].tolist(), strict=True):
+        state, revision, *position = entry
+        if state != VOTE:
+            latest.add(
+                Version(EFFECTS[state], None if revision == NO_REVISION else revision, *position),
+                row,
+            )
     for row in rows:
-        if row != latest and states[row] == SCORED:
-            states[row] = SUPERSEDED
+        if row != latest.item and entries["state"][row] == SCORED:
+            entries["state"][row] = SUPERSEDED
 
 
 def _masks_gained_and_lost(first: Scored, second: Scored) -> tuple[int, int]:

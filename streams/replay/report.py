@@ -44,6 +44,8 @@ def report(
     entries = ledger.settle()
     states = np.bincount(entries["state"], minlength=len(STATES)).tolist()
     counts = {"read": len(entries)} | dict(zip(STATES, states, strict=True))
+    if not counts["votes"]:
+        del counts["votes"]
     causes = [{"cause": cause, "records": count} for cause, count in ledger.causes.items()]
     sections = [
         Section("notes", "Notes", [{"note": note} for note in notes]),

@@ -3,7 +3,7 @@
 import time
 from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from aiokafka import TopicPartition
 
@@ -15,32 +15,26 @@ from scorers.reviews.dataset import sentence_labels
 from scorers.reviews.scorer import ReviewScorer
 from scorers.scorer import Scorer
 from scorers.sizes import cut_by_size
-from streams.kafka.backlog import record_sizes
-from streams.kafka.codecs import JsonCodec
+from streams.kafka.backlog import Chunk, record_sizes
+from streams.kafka.codecs import Codec
 from streams.kafka.range_reader import TopicRange
-from streams.kafka.records import LocalRecord, Record
+from streams.kafka.records import LocalRecord
 from streams.replay.ledger import Ledger
 
-
-class Batch(NamedTuple):
-    where: TopicPartition
-    records: Sequence[Record]
+Sink = Callable[[Chunk, list[list[Outcome]]], None]
 
 
-Sink = Callable[[Batch, list[list[Outcome]]], None]
-
-
-def topic_batches(topic_range: TopicRange, size: int) -> Iterator[Batch]:
+def topic_batches(topic_range: TopicRange, size: int) -> Iterator[Chunk]:
     for run in topic_range.runs():
         for part in cut_by_size(record_sizes(run.records), size):
-            yield Batch(run.where, run.records[part])
+            yield Chunk(run.where, run.records[part], topic_id=topic_range.topic_id)
 
 
-def file_batches(source: DataSource, columns: Columns, size: int) -> Iterator[Batch]:
+def file_batches(source: DataSource, columns: Columns, size: int) -> Iterator[Chunk]:
     read = 0
     for values in source.batches(columns, size):
         numbers = range(read, read := read + len(values))
-        yield Batch(TopicPartition(source.name, 0), list(map(LocalRecord, numbers, values)))
+        yield Chunk(TopicPartition(source.name, 0), list(map(LocalRecord, numbers, values)))
 
 
 class BatchCache(dict[str, bytes]):
@@ -66,15 +60,15 @@ class Rescoring:
         Their labels are the `corrections`, or else the authors' marks.
         """
         self.kind, self.scorers, self._cache = kind, scorers, cache
-        self._corrections = corrections
+        self._corrections, self.codec = corrections, Codec(scorers[0].parser)
         self.ledger = Ledger(scorers[0].score_field, scorers[0].group_field)
         self.seconds = [0.0] * len(scorers)
         self.sentences = array("d")
         """For each: its record's number, its label, and both scores."""
 
-    def run(self, batches: Iterator[Batch], sinks: list[Sink]) -> None:
+    def run(self, batches: Iterator[Chunk], sinks: list[Sink]) -> None:
         for batch in batches:
-            decoded = JsonCodec(self.scorers[0].parser).decode(batch.records)
+            decoded = self.codec.decode(batch.records)
             outcomes, sentences = [], []
             for number, scorer in enumerate(self.scorers):
                 started = time.perf_counter()
@@ -89,7 +83,7 @@ class Rescoring:
                     sentences[0][at], sentences[-1][at], strict=True
                 ):
                     self.sentences.extend([len(self.ledger) + at, label, first, second])
-            self.ledger.add(outcomes, [record.timestamp / 1000 for record in batch.records])
+            self.ledger.add(outcomes, batch, self.codec)
             for sink in sinks:
                 sink(batch, outcomes)
 

@@ -6,8 +6,9 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable, Coroutine, Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
@@ -15,13 +16,15 @@ import uvloop
 
 from model_store.errors import FeedscoreError
 from scorers import Kind
-from scorers.events.corrections import Corrections
+from scorers.scorer import LiveState
 from streams import metrics
 from streams.errors import ServiceError
-from streams.kafka import decisions, topics
+from streams.kafka import provisioning, topics
 from streams.kafka.consumer import Consumer
 from streams.kafka.decisions import DecisionLog
+from streams.kafka.learning_log import LearningLog
 from streams.kafka.producer import Producer, open_producer
+from streams.redis_view.connection import FAILURES
 from streams.redis_view.writer import RedisWriter
 from streams.settings import Settings
 from streams.worker.agents import Agents
@@ -29,6 +32,8 @@ from streams.worker.health import Health
 from streams.worker.model_reload import follow_promotions
 from streams.worker.moderation import Moderation
 from streams.worker.pipeline import Pipeline
+from streams.worker.upkeep import Upkeep
+from streams.worker.votes import Votes
 
 log = logging.getLogger("feedscore")
 
@@ -36,15 +41,13 @@ SWITCH_SECONDS = 0.0002
 """How long a thread that scores reviews may keep a post waiting for the interpreter."""
 
 Server = Callable[[Health], AbstractAsyncContextManager[None]]
-Loader = Callable[[Settings, Kind, Mapping[str, Corrections]], Pipeline]
+Loader = Callable[[Settings, Kind, LiveState], Pipeline]
 
 
-def load_pipeline(
-    settings: Settings, kind: Kind, corrections: Mapping[str, Corrections]
-) -> Pipeline:
+def load_pipeline(settings: Settings, kind: Kind, live: LiveState) -> Pipeline:
     writer = RedisWriter(kind, settings)
-    scorer = settings.scorer(kind, None, writer.cache, corrections, lazily=True)
-    return Pipeline(kind, scorer, writer, settings)
+    live = replace(live, cache=None if kind == Kind.POSTS else writer.cache)
+    return Pipeline(kind, settings.scorer(kind, None, live, lazily=True), writer, settings)
 
 
 def run(settings: Settings, serving: Server, load: Loader = load_pipeline) -> None:
@@ -58,26 +61,45 @@ async def _serve(settings: Settings, serving: Server, load: Loader) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     vital = [_or_abort(_enforce_deadline(stop, settings.drain_seconds))]
 
-    health, decision_log = Health(settings), DecisionLog(settings)
+    health, decisions, learning = Health(settings), DecisionLog(settings), LearningLog(settings)
+    live = LiveState(corrections=decisions.reviews, learnt=lambda: learning.learnt)
     async with serving(health):
         pipelines = [
-            await asyncio.to_thread(load, settings, kind, decision_log.reviews)
-            for kind in settings.served
+            await asyncio.to_thread(load, settings, kind, live) for kind in settings.served
         ]
         await topics.require(settings, settings.topics)
-        moderated = Kind.REVIEWS in settings.served and await _open_decisions(
-            settings, decision_log
-        )
+        moderated = voted = False
+        if Kind.REVIEWS in settings.served:
+            moderated = await _provided("corrections", provisioning.for_corrections(settings))
+            await decisions.load()
+        if Kind.POSTS in settings.served and (
+            voted := await _provided("votes", provisioning.for_votes(settings))
+        ):
+            pipelines[0].refiller.topics.append(settings.ranked_topic)
+            if settings.learning:
+                await learning.load()
+                health.learning = learning
         for pipeline in pipelines:
+            await pipeline.refiller.check_topics()
+            with suppress(*FAILURES):
+                await pipeline.refiller.claim(wait=True)
             health.pipelines[pipeline.kind] = pipeline
-            reloading = follow_promotions(settings, pipeline, decision_log.reviews)
-            vital += map(_or_abort, [pipeline.batcher.run(), pipeline.behind.run(), reloading])
+            forever = (
+                pipeline.batcher.run(),
+                pipeline.behind.run(),
+                follow_promotions(settings, pipeline),
+            )
+            vital += map(_or_abort, forever)
             _expose(health, pipeline)
         gc.freeze()
         async with open_producer(settings, settings.outputs) as producer:
             if moderated:
-                reviews = health.pipelines[Kind.REVIEWS]
-                health.moderation = Moderation(settings, reviews, decision_log, producer)
+                health.moderation = Moderation(
+                    settings, health.pipelines[Kind.REVIEWS], decisions, producer
+                )
+            if voted:
+                health.votes = Votes(settings, pipelines[0], producer)
+                pipelines[0].on_totals = health.votes.take_from_posts
             await _consume(health, producer, stop)
     for pipeline in pipelines:
         await pipeline.behind.flush()
@@ -85,16 +107,13 @@ async def _serve(settings: Settings, serving: Server, load: Loader) -> None:
     log.info("stopped; all that was scored is committed")
 
 
-async def _open_decisions(settings: Settings, decision_log: DecisionLog) -> bool:
-    """Return whether corrections can be taken. A worker that may not create topics still runs."""
+async def _provided(feature: str, creating: Awaitable[object]) -> bool:
+    """A worker that may not create topics runs without the features that need them."""
     try:
-        await decisions.create_topics(settings)
+        await creating
     except ServiceError as error:
-        log.warning("corrections are off until `feedscore topics create` has been run: %s", error)
-        await decision_log.load()
+        log.warning("%s are off: run `feedscore topics create`, and restart (%s)", feature, error)
         return False
-    await decisions.check_topic(settings)
-    await decision_log.load()
     return True
 
 
@@ -103,6 +122,8 @@ async def _consume(health: Health, producer: Producer, stop: asyncio.Event) -> N
     backlogs = {each.topic: [each.backlog, each.large.backlog] for each in pipelines}
     if moderation:
         backlogs[settings.corrections_topic] = [moderation.backlog]
+    if votes := health.votes:
+        backlogs[settings.votes_topic] = [votes.backlog]
     consumer, agents = Consumer(settings, backlogs), Agents(settings.group, _abort)
     for each in pipelines:
         for backlog in backlogs[each.topic]:
@@ -113,13 +134,22 @@ async def _consume(health: Health, producer: Producer, stop: asyncio.Event) -> N
     ]
     if moderation:
         agents.add(moderation.backlog, partial(moderation.deliver, consumer))
-        background += moderation.follow(), moderation.reconcile_forever(consumer)
+        background += moderation.log.follow(), moderation.reconcile_forever(consumer)
+    if votes:
+        agents.add(votes.backlog, partial(votes.deliver, consumer))
+        upkeep = Upkeep(settings, health.pipelines[Kind.POSTS], votes, health.learning, producer)
+        background += [
+            upkeep.run(consumer),
+            *([health.learning.follow()] if health.learning else []),
+        ]
+    background += [each.refiller.hold_claim() for each in pipelines]
 
     await agents.start()
     await consumer.start()
     polling = [
         _or_abort(consumer.fetch_forever(agents.notify)),
         _or_abort(consumer.commit_forever()),
+        _or_abort(consumer.watch_topics()),
     ]
     await consumer.joined.wait()
     health.consumer, running = consumer, list(map(_or_abort, background))

@@ -10,8 +10,10 @@ from streams.settings import Settings
 
 if TYPE_CHECKING:
     from streams.kafka.consumer import Consumer
+    from streams.kafka.learning_log import LearningLog
     from streams.worker.moderation import Moderation
     from streams.worker.pipeline import Pipeline
+    from streams.worker.votes import Votes
 
 TIMEOUT_SECONDS = 5
 """A worker that waits longer for Kafka or its group, or refills Redis for longer, is not ready."""
@@ -41,6 +43,8 @@ class Health:
     consumer: "Consumer | None" = None
     """Set once the worker has joined its group."""
     moderation: "Moderation | None" = None
+    votes: "Votes | None" = None
+    learning: "LearningLog | None" = None
 
     def state(self, kind: Kind) -> State:
         if not (pipeline := self.pipelines.get(kind)):

@@ -1,6 +1,7 @@
 """Set very large records aside, so that the records behind them need not wait."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from streams.kafka.backlog import Backlog, Chunk, record_sizes
 from streams.kafka.records import Record
@@ -23,8 +24,8 @@ class LargeRecords:
         held = set[object]().union(*self._keys.values())
         now, aside = [], []
         for chunk in chunks:
-            now.append(Chunk(chunk.tp, []))
-            aside.append(Chunk(chunk.tp, []))
+            now.append(replace(chunk, records=[]))
+            aside.append(replace(chunk, records=[]))
             for record in chunk.records:
                 if len(record.value or b"") > self._limit or (
                     held and self._key_of(record) in held

@@ -3,10 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
 
 from scorers import Kind
-from scorers.events.corrections import Corrections
 from streams import metrics
 from streams.settings import Settings
 from streams.worker.batcher import Batcher
@@ -21,11 +19,9 @@ RETRY_SECONDS = 30
 Labels = tuple[str, ...]
 
 
-async def follow_promotions(
-    settings: Settings, pipeline: Pipeline, corrections: Mapping[str, Corrections]
-) -> None:
+async def follow_promotions(settings: Settings, pipeline: Pipeline) -> None:
     """The new model is verified and warm before the switch, which falls between two batches."""
-    kind, batcher, cache = pipeline.kind, pipeline.batcher, pipeline.writer.cache
+    kind, batcher = pipeline.kind, pipeline.batcher
     name, store = settings.model(kind), settings.model_store
     failed, retry_at = None, 0.0
     announced = _announce(kind, batcher, None)
@@ -39,7 +35,7 @@ async def follow_promotions(
                 continue
             if wanted != serving:
                 batcher.scorer = await asyncio.to_thread(
-                    settings.scorer, kind, wanted, cache, corrections
+                    settings.scorer, kind, wanted, batcher.scorer.live
                 )
             failed = None
         except Exception as error:  # Whatever is wrong with the new model, the old one still works.

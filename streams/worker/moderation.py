@@ -7,7 +7,6 @@ from contextlib import aclosing
 from typing import Any
 
 import orjson
-import redis
 from aiokafka import TopicPartition
 from pydantic import ValidationError
 
@@ -26,6 +25,7 @@ from streams.kafka.decisions import DecisionLog
 from streams.kafka.producer import Producer
 from streams.kafka.range_reader import read_runs
 from streams.kafka.records import LocalRecord, Record
+from streams.redis_view.connection import FAILURES
 from streams.redis_view.reader import RedisReader
 from streams.settings import Settings
 from streams.worker.pipeline import Pipeline
@@ -43,7 +43,7 @@ class Moderation:
     def __init__(
         self, settings: Settings, pipeline: Pipeline, log_: DecisionLog, producer: Producer
     ) -> None:
-        self._settings, self._pipeline, self._log, self._producer = (
+        self._settings, self._pipeline, self.log, self._producer = (
             settings,
             pipeline,
             log_,
@@ -68,7 +68,11 @@ class Moderation:
             review = (
                 correction.model_dump(include={"id", "text", "markup", "contains_spoilers"}) | kept
             )
-            record = entry and LocalRecord(entry["source"]["offset"], orjson.dumps(review))  # type: ignore[assignment]
+            record = entry and LocalRecord(
+                entry["source"]["offset"],
+                orjson.dumps(review),
+                timestamp=entry["source"].get("timestamp", 0),
+            )  # type: ignore[assignment]
         if not review and (entry or needs_text(correction)):
             raise CorrectionError(404, NEEDS_TEXT)
         if entry:
@@ -79,7 +83,7 @@ class Moderation:
             raise CorrectionError(400, str(error)) from error
         if not made:
             raise CorrectionError(400, "there is no sentence between start and end")
-        await self._log.append(self._producer, [d for d in made if not self._log.is_outdated(d)])
+        await self.log.append(self._producer, [d for d in made if not self.log.is_outdated(d)])
         metrics.CORRECTIONS.labels(correction.action).inc()
         return await self._republish(entry, record) if entry and record else None
 
@@ -100,20 +104,27 @@ class Moderation:
             async with aclosing(read_runs(consumer, {where: range(offset, offset + 1)})) as runs:
                 records = (await anext(runs)).records
         for record, review in zip(records, self._pipeline.codec.decode(records), strict=True):
-            if isinstance(review, dict) and str(review["id"]) == str(entry["id"]):
+            # A topic that was created anew has another record at this offset.
+            is_same = entry["source"].get("timestamp") in (None, record.timestamp)
+            if is_same and isinstance(review, dict) and str(review["id"]) == str(entry["id"]):
                 return record, review
         return None, None
 
     async def _republish(self, entry: Scored, record: Record) -> Scored | None:
         pipeline, id_, source = self._pipeline, str(entry["id"]), entry["source"]
         size = len(record.value or b"")
-        chunk = Chunk(TopicPartition(source["topic"], source["partition"]), [record], size)
+        chunk = Chunk(
+            TopicPartition(source["topic"], source["partition"]),
+            [record],
+            size,
+            source.get("topic_id"),
+        )
         large = size > pipeline.batcher.scorer.large_bytes
         scored = await pipeline.score(self._producer, [chunk], large)
         async with pipeline.publishing:
             # An edit or a delete may have come in the meantime.
             if (await self._entry(id_) or {}).get("source") == source:
-                await pipeline.publish_and_store(self._producer, scored)
+                await pipeline.publish_and_store(self._producer, scored.batches, scored.writes)
         return await self._entry(id_)
 
     async def deliver(self, consumer: Consumer) -> None:
@@ -132,21 +143,16 @@ class Moderation:
                 correction = Correction.model_validate_json(record.value or b"")
                 await self.correct(correction, min(record.timestamp / 1000, time.time()))
                 return
-            except (redis.RedisError, ServiceError) as error:
+            except (*FAILURES, ServiceError) as error:
                 log.warning("a correction waits, to be tried again: %s", type(error).__name__)
                 await asyncio.sleep(CHECK_SECONDS)
             except (ValidationError, CorrectionError) as error:
                 cause = cause_of(error) if isinstance(error, ValidationError) else str(error)
-                routes = await self._pipeline.routes(self._producer)
-                chunks, outcomes = [Chunk(where, [record])], [Rejection("invalid", cause)]
-                rejected = self._pipeline.pack(self._producer, routes, chunks, [*outcomes])
-                async with self._pipeline.publishing:
-                    await self._pipeline.publish_and_store(self._producer, rejected)
+                await self._pipeline.reject(
+                    self._producer, Chunk(where, [record]), [Rejection("invalid", cause)]
+                )
                 metrics.REJECTIONS.labels("corrections", "invalid").inc()
                 return
-
-    async def follow(self) -> None:
-        await self._log.follow(self._unchecked.add)
 
     async def reconcile_forever(self, consumer: Consumer) -> None:
         """Republish what a crash, or an edit that raced a correction, has left uncorrected."""
@@ -154,14 +160,16 @@ class Moderation:
         try:
             while True:
                 if owned != (owned := consumer.partitions(self._pipeline.topic)):
-                    self._unchecked.update(self._log.reviews)
+                    self._unchecked.update(list(self.log.reviews))
+                while self.log.changed:
+                    self._unchecked.add(self.log.changed.popleft())
                 due = list(self._unchecked)
                 self._unchecked.clear()
                 await asyncio.sleep(CHECK_SECONDS)
                 try:
                     for first in range(0, len(due), LOOKUP_IDS):
                         await self._reconcile(due[first : first + LOOKUP_IDS], owned)
-                except (redis.RedisError, ServiceError):
+                except (*FAILURES, ServiceError):
                     self._unchecked.update(due)
         finally:
             await self._reader.close()
@@ -172,7 +180,7 @@ class Moderation:
             self._unchecked.update(ids)
         for id_, stored in zip(ids, await self._reader.entries(Kind.REVIEWS, ids), strict=True):
             entry = orjson.loads(stored or b"{}")
-            behind = entry and entry.get("correction", -1) < self._log.reviews[id_].number
+            behind = entry and entry.get("correction", -1) < self.log.reviews[id_].number
             if behind and entry["source"]["partition"] in owned:
                 if record := (await self._source(entry))[0]:
                     await self._republish(entry, record)

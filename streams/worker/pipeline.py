@@ -5,11 +5,12 @@ import logging
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
+from itertools import chain
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,18 @@ from numpy.typing import NDArray
 
 from model_store.errors import FeedscoreError
 from scorers import Kind
-from scorers.events.inputs import Outcome
+from scorers.events.inputs import Outcome, Totals
 from scorers.scorer import Scorer
 from streams import metrics
 from streams.kafka.backlog import Backlog, Chunk
-from streams.kafka.codecs import JsonCodec
+from streams.kafka.codecs import Codec
 from streams.kafka.consumer import Consumer, Notify
-from streams.kafka.output_records import OutputRecords, Route
+from streams.kafka.output_records import OutputRecords, Outputs, Route
 from streams.kafka.producer import Batches, Producer
+from streams.kafka.records import Record
 from streams.redis_view.refill import Refiller
 from streams.redis_view.write_behind import WriteBehind
-from streams.redis_view.writer import RedisWriter, Writes
+from streams.redis_view.writer import RedisWriter, ShardWrites
 from streams.settings import Settings
 from streams.worker.batcher import Batcher
 from streams.worker.large_records import LargeRecords
@@ -40,19 +42,23 @@ BATCHES_AHEAD = 2
 RECENT_IDS = 12
 RETRY_SECONDS = 30
 
+Writes = dict[TopicPartition, tuple[int, list[ShardWrites]]]
+"""For each output partition, the number of records and what they mean to Redis."""
+
 
 @dataclass(frozen=True)
 class ScoredBatch:
     """A batch in a few large objects, so that the event loop does nothing for each record."""
 
     batches: Batches
-    writes: dict[TopicPartition, Writes]
+    writes: Writes
     scores: NDArray[np.float64]
     timestamps: NDArray[np.float64]
     last_ids: list[str]
     deletions: int
     rejections: Counter[str]
     samples: list[Sample]
+    totals: list[tuple[Record, Totals]]
 
 
 class Pipeline:
@@ -60,13 +66,14 @@ class Pipeline:
         self, kind: Kind, scorer: Scorer[Any], writer: RedisWriter, settings: Settings
     ) -> None:
         self.kind, self.topic = kind, settings.topic(kind)
-        self.codec = JsonCodec(scorer.parser)
+        self.codec = Codec(scorer.parser)
         self.backlog = Backlog(scorer.batch_bytes, BATCHES_AHEAD * scorer.batch_bytes)
         self.large = LargeRecords(scorer.large_bytes, scorer.batch_bytes, self.codec.output_key)
         self.batcher, self.writer = Batcher(kind, scorer), writer
-        self.behind = WriteBehind(writer, settings.rejected_topic)
+        self.behind = WriteBehind(writer)
         self.refiller = Refiller(kind, settings, writer)
         self.shadow = Shadow(kind, settings) if settings.shadow_model(kind) else None
+        self.on_totals: Callable[[list[tuple[Record, Totals]]], Awaitable[None]] | None = None
         self.publishing = asyncio.Lock()
         """Keeps outputs in one order in the topics and in Redis."""
         self.stages: dict[object, tuple[str, float]] = {}
@@ -87,12 +94,17 @@ class Pipeline:
             if chunks:
                 scored = await self.score(producer, chunks, large=backlog is not self.backlog)
                 async with self.publishing:
-                    await self.publish_and_store(producer, scored)
+                    await self.publish_and_store(producer, scored.batches, scored.writes)
+                if scored.totals and self.on_totals:
+                    await self.on_totals(scored.totals)
                 self._count(scored)
                 if self.shadow:
                     self.shadow.offer(scored.samples)
             for chunk in aside:
-                await notify(self.large.backlog, self.large.backlog.add(chunk.tp, chunk.records))
+                await notify(
+                    self.large.backlog,
+                    self.large.backlog.add(chunk.tp, chunk.records, chunk.topic_id),
+                )
 
     async def score(self, producer: Producer, chunks: list[Chunk], large: bool) -> ScoredBatch:
         records = [record for chunk in chunks for record in chunk.records]
@@ -106,11 +118,19 @@ class Pipeline:
     async def routes(self, producer: Producer) -> list[Route]:
         return [Route(topic, await producer.partitions(topic)) for topic in self._outputs]
 
-    async def publish_and_store(self, producer: Producer, scored: ScoredBatch) -> None:
+    async def publish_and_store(self, producer: Producer, batches: Batches, writes: Writes) -> None:
         with self._timed("publish"):
-            offsets = await producer.publish(scored.batches)
+            offsets = await producer.publish(batches)
         with self._timed("store"):
-            await self.behind.add(scored.writes, offsets)
+            for where, (records, some) in writes.items():
+                self.behind.add(where, offsets[where], records, some)
+            await self.behind.make_room()
+
+    async def reject(self, producer: Producer, chunk: Chunk, rejections: list[Outcome]) -> None:
+        """Publish rejections of votes or corrections, which have no pipeline of their own."""
+        packed = self.pack(producer, await self.routes(producer), [chunk], rejections)
+        async with self.publishing:
+            await self.publish_and_store(producer, packed.batches, packed.writes)
 
     async def _until_open(self) -> None:
         """Without its encoder, this kind's records wait in Kafka, and the other kinds go on."""
@@ -130,31 +150,37 @@ class Pipeline:
         outcomes: list[Outcome],
     ) -> ScoredBatch:
         output_records, samples, done = (
-            OutputRecords(producer, routes[0], routes[1], quotes=not self.batcher.scorer.hides),
+            OutputRecords(
+                producer, self.codec, routes[0], routes[1], quotes=not self.batcher.scorer.hides
+            ),
             [],
             0,
         )
         for chunk in chunks:
             its_outcomes = outcomes[done : (done := done + len(chunk.records))]
-            output_records.add(chunk.tp, chunk.records, its_outcomes)
+            output_records.add(chunk, its_outcomes)
             if self.shadow:
                 samples += self.shadow.sample(chunk, its_outcomes, self.batcher.scorer.score_field)
         score_of = itemgetter(self.batcher.scorer.score_field)
-        timestamps = [each.timestamps for each in output_records.outputs.values()]
+        records = chain.from_iterable(chunk.records for chunk in chunks)
         return ScoredBatch(
             batches=producer.pack(output_records.outputs),
-            writes={
-                where: self.writer.prepare(some) for where, some in output_records.outputs.items()
-            },
+            writes=self.prepare(output_records.outputs),
             scores=np.fromiter(
                 map(score_of, output_records.scored), np.float64, len(output_records.scored)
             ),
-            timestamps=np.concatenate([np.array(some, np.float64) for some in timestamps]),
+            timestamps=np.fromiter(map(attrgetter("timestamp"), records), np.float64),
             last_ids=[str(event["id"]) for event in output_records.scored[-RECENT_IDS:]],
             deletions=output_records.deletions,
             rejections=output_records.rejections,
             samples=samples,
+            totals=output_records.totals,
         )
+
+    def prepare(self, outputs: Mapping[TopicPartition, Outputs]) -> Writes:
+        return {
+            where: (len(some.keys), self.writer.prepare(some)) for where, some in outputs.items()
+        }
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

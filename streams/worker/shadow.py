@@ -57,12 +57,12 @@ class Shadow:
 
     def sample(self, chunk: Chunk, outcomes: list[Outcome], score_field: str) -> list[Sample]:
         """By a hash of the id, so that every revision of an item is in or out."""
-        bar, (topic, partition) = self._settings.shadow_share * 2**32, chunk.tp
+        bar = self._settings.shadow_share * 2**32
         return [
             Sample(
                 record.key or id_,
                 record.value or b"",
-                {"topic": topic, "partition": partition, "offset": record.offset},
+                event["source"],
                 {
                     name: event[name]
                     for name in ("model", score_field, "masked_text")
@@ -71,6 +71,7 @@ class Shadow:
             )
             for record, event in zip(chunk.records, outcomes, strict=True)
             if isinstance(event, dict)
+            and "source" in event
             and "correction" not in event
             and zlib.crc32(id_ := str(event["id"]).encode()) < bar
         ]

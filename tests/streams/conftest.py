@@ -72,7 +72,7 @@ class Stack:
         self.workers[-1].wait_until(self._redis_has_caught_up)
 
     def _redis_has_caught_up(self):
-        written = [self.redis.hgetall(keys.progress("feedscore:", kind)) for kind in Kind]
+        written = [self.redis.hgetall(keys.Shard("feedscore:").progress(kind)) for kind in Kind]
         starts = {(at.topic, at.partition): at.offset for at in self._starts}
         return all(
             max(int(each.get(f"{end.topic}:{end.partition}".encode(), 0)) for each in written)

@@ -1,13 +1,34 @@
 """At least once: a quick version of each drill."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
 from load_tests import corpus
-from load_tests.drills.faults import BROKERS, CASES, DRILLS, PARTITIONS, sigkill_on_first_record
+from load_tests.drills.faults import (
+    CASES,
+    DRILLS,
+    OWN_SERVICES,
+    PARTITIONS,
+    sigkill_on_first_record,
+)
 from load_tests.drills.rig import Rig
+from streams.local.redis_servers import local_redis
 from streams.local.services import local_services
+
+
+@contextmanager
+def _services(shared, nodes=None, redis_mode=None):
+    """Only what the drill harms is started anew."""
+    if nodes:
+        with local_services([], nodes=nodes) as own:
+            yield own
+    else:
+        with TemporaryDirectory() as folder, local_redis(redis_mode, 0, Path(folder), False) as own:
+            yield replace(shared, redis=own.url, redis_servers=own)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -15,8 +36,8 @@ def test_drill(stack, case):
     name, kind = CASES[case]
     with ExitStack() as cleanup:
         services = stack.services
-        if name in BROKERS:
-            services = cleanup.enter_context(local_services([], nodes=BROKERS[name]))
+        if own := OWN_SERVICES.get(name):
+            services = cleanup.enter_context(_services(services, **own))
         audit = DRILLS[name](
             cleanup.enter_context(Rig(services, False, kind, PARTITIONS.get(name, 4)))
         )

@@ -1,6 +1,7 @@
 """What a healthy worker does with events, on Apache Kafka and Redis."""
 
 import random
+from unittest.mock import ANY
 
 import orjson
 import pytest
@@ -40,7 +41,8 @@ def test_the_key_the_headers_and_the_source_are_kept(live):
     [message] = live.messages(1)
     assert (message.key(), message.headers(), message.partition()) == (b"\xffkey", headers, 2)
     source = {"topic": "posts", "partition": 2, "offset": delivered[0].offset()}
-    assert orjson.loads(message.value())["source"] == source
+    source |= {"timestamp": delivered[0].timestamp()[1], "unrelated_key": True}
+    assert orjson.loads(message.value())["source"] == source | {"topic_id": ANY}
     assert 0 < live.redis.ttl("feedscore:post:1") <= 7 * 86_400
 
 
@@ -114,7 +116,7 @@ def test_a_batch_is_one_write_to_redis(live):
     live.redis.config_resetstat()
     live.client.send("posts", corpus.posts(None, 5000), **{"linger.ms": 1000})
     live.wait_for(5000)
-    assert live.redis.info("commandstats")["cmdstat_eval"]["calls"] <= 10
+    assert live.redis.info("commandstats")["cmdstat_evalsha"]["calls"] <= 10
 
 
 def test_an_output_larger_than_the_broker_allows_goes_compressed(live):

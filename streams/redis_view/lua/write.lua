@@ -1,121 +1,132 @@
--- Writes the outputs at offsets config.start to config.stop of one partition, if they come next.
--- Returns the offset that does come next. For each id, the latest event wins.
--- ARGV[2] has, for each: its id and, for a post, its community, popularity and two times.
--- ARGV[3] has a line of JSON for each. One that opens with {"deleted" is a marker: its entry goes,
--- and the marker keeps it away.
-local position = tonumber(redis.call('HGET', config.progress, config.partition) or 0)
-if position ~= config.start then return position end
+-- Applies outputs to one shard. Their order does not matter, and a repeat changes nothing.
+-- KEYS: the shard's shared keys, the feeds of config.communities, then each output's own keys.
+-- ARGV[2] has a list for each output: its type, then what Redis should not have to parse it for.
+-- ARGV[3] has a line of JSON for each.
+-- Returns the communities whose feeds must be declared too, having written nothing; or else, for
+-- each of config.parts, the offset up to which its partition is now written with no gap.
+local ENTRY, MARKER, CHANGE = 0, 1, 2
+local MAX_QUEUE = 1000
+local progress_key, queue_key = KEYS[1], KEYS[2]
+local outputs, lines, ttl = cjson.decode(ARGV[2]), ARGV[3], tostring(config.ttl)
+local is_post, stride = config.noun == 'post', config.noun == 'post' and 3 or 2
+local first_key = #KEYS - #outputs * stride + 1
+
+local held = {}
+for first = first_key, #KEYS, 3000 do
+  for n, json in ipairs(redis.call('MGET', unpack(KEYS, first, math.min(first + 2999, #KEYS)))) do
+    if json then held[KEYS[first + n - 1]] = decoded(json) end
+  end
+end
+local undeclared = {}
+for _, value in pairs(held) do
+  if type(value.community) == 'string' and not feeds[value.community] then undeclared[value.community] = true end
+end
+if is_post and next(undeclared) then
+  local names = {}
+  for community in pairs(undeclared) do table.insert(names, community) end
+  return {'declare', names}
+end
 -- A full Redis refuses a script only at its first write, and only if that write takes memory.
-redis.call('HSET', config.progress, config.partition, position)
+redis.call('HSETNX', progress_key, config.parts[1][1], 0)
 
-local entries = config.prefix .. config.noun .. ':'
-local markers = config.prefix .. 'deleted:' .. config.noun .. ':'
-local ttl = tostring(config.ttl)
-local all_ranks, all_times = feed_keys(nil)
-
--- Whatever else a key may hold is overwritten.
-local function decoded(json)
-  if not json then return nil end
-  local _, event = pcall(cjson.decode, json)
-  return type(event) == 'table' and event or nil
+-- An entry that this script wrote is parsed only if its id comes again.
+local function get(key)
+  if type(held[key]) == 'string' then held[key] = cjson.decode(held[key]) end
+  return held[key]
 end
 
-local function revision(event)
-  return type(event.revision) == 'number' and event.revision
+local function set(key, json, value)
+  redis.call('SET', key, json, 'EX', ttl)
+  held[key] = value or json
 end
 
-local function or_never(time)
-  return type(time) == 'number' and time or math.huge
+-- cjson would round a revision to 14 digits.
+local function set_marker(key, json, marker)
+  json = (json or redis.call('GET', key)):gsub(',"removed":%d+}$', '}')
+  if marker.removed then json = string.format('%s,"removed":%.0f}', json:sub(1, -2), marker.removed) end
+  set(key, json, marker)
 end
 
-local function is_stale(new, old)
-  if revision(new) and revision(old) then
-    if new.revision ~= old.revision then return new.revision < old.revision end
-    if old.deleted and not new.deleted then return true end
+local function set_doubt(id, doubt)
+  if doubt then redis.call('ZADD', queue_key, doubt, id) else redis.call('ZREM', queue_key, id) end
+end
+
+-- Returns the entry that is left, and whether it is the new one.
+local function apply(kind, json, entry_key, marker_key)
+  local new, entry, marker, is_new = cjson.decode(json), get(entry_key), get(marker_key), false
+  local removed, marker_json = marker and marker.removed, nil
+  if kind == ENTRY then
+    is_new = not removes(marker, new) and (not entry or supersedes(new, entry))
+    if is_new then entry = new; set(entry_key, json, new) end
+  elseif not marker or (supersedes(new, marker) and not (new.by_key and source(marker).unrelated_key)) then
+    if marker then raise_removed(new, marker.removed); raise_removed(new, marker.revision) end
+    marker, marker_json = new, json
+  else
+    raise_removed(marker, new.revision)
   end
-  -- Offsets order only the records of one partition.
-  local a, b = new.source, old.source or {}
-  if a.topic ~= b.topic or a.partition ~= b.partition then return false end
-  if a.offset ~= b.offset then return a.offset < b.offset end
-  return (new.correction or -1) < (old.correction or -1)
-end
-
--- Takes a post out of its feeds, and gives the time that it had there.
-local function unrank(id, community)
-  local ranks, times = feed_keys(community)
-  local time = redis.call('ZSCORE', times, id) or redis.call('ZSCORE', all_times, id)
-  remove_from(ranks, times, {id})
-  remove_from(all_ranks, all_times, {id})
-  return tonumber(time or '')
-end
-
-local function add_to_feed(community, posts)
-  local ranks, times = feed_keys(community)
-  drop_aged(ranks, times)
-  local last = redis.call('ZREVRANGE', ranks, config.size - 1, config.size - 1, 'WITHSCORES')[2]
-  local bar = tonumber(last or '') or -math.huge
-  for _, post in ipairs(posts) do
-    if post.rank >= bar then
-      redis.call('ZADD', ranks, post.rank, post.id)
-      redis.call('ZADD', times, post.time, post.id)
-    end
+  if entry and removes(marker, entry) then
+    entry, held[entry_key] = nil, nil
+    redis.call('DEL', entry_key)
   end
-  remove_from(ranks, times, redis.call('ZRANGE', ranks, 0, -config.size - 1))
-  redis.call('EXPIRE', ranks, config.max_age)
-  redis.call('EXPIRE', times, config.max_age)
+  if marker and (marker_json or marker.removed ~= removed) then set_marker(marker_key, marker_json, marker) end
+  return entry, is_new
 end
 
-local ranked, lines, done = {}, ARGV[3], 0
-for _, about in ipairs(cjson.decode(ARGV[2])) do
-  local id, community, popularity, created, sent = unpack(about)
-  local line_end = lines:find('\n', done + 1, true)
-  local entry, marker, value = entries .. id, markers .. id, lines:sub(done + 1, line_end - 1)
+local function apply_to_post(id, about, json, entry_key, marker_key, state_key)
+  local old, state = get(entry_key), get(state_key) or {}
+  local post = old
+  if old and not feeds[old.community] then old, post, held[entry_key] = nil, nil, nil end
+  if about[1] == CHANGE then
+    merge(id, state, cjson.decode(json))
+  else
+    post = apply(about[1], json, entry_key, marker_key)
+  end
+  if old and not (state.born and about[1] == CHANGE) then
+    -- Neither an edit nor a backfill makes a post younger.
+    local sent = sent_millis(old)
+    local known = time_in_feeds(id, old.community) or (sent and sent > 0 and sent / 1000) or config.now
+    state.born = math.min(state.born or known, known)
+  end
+  if about[1] == ENTRY then state.born = math.min(state.born or about[4], about[4]) end
+  if old and not (post and post.community == old.community) then unplace(id, old.community) end
+  if post then place(id, post, state) end
+  if next(state) then set(state_key, cjson.encode(state), state) end
+end
+
+local done, id_start = 0, #config.entries + 1
+for n, about in ipairs(outputs) do
+  local at, line_end = first_key + (n - 1) * stride, lines:find('\n', done + 1, true)
+  local entry_key, marker_key, state_key = KEYS[at], KEYS[at + 1], KEYS[at + 2]
+  local id, json = entry_key:sub(id_start), lines:sub(done + 1, line_end - 1)
   done = line_end
-  local stored = redis.call('MGET', entry, marker)
-  local old = decoded(stored[1] or stored[2])
-  if not (old and is_stale(cjson.decode(value), old)) then
-    local earlier = ranked[id] and ranked[id].time
-    ranked[id] = nil
-    if old and old.community then earlier = unrank(id, old.community) or earlier end
-
-    if value:sub(1, 10) == '{"deleted"' then
-      -- With no revision of its own, a marker stands for the one that it removed.
-      if old and revision(old) then
-        value = value:gsub('"revision":null', string.format('"revision":%.0f', old.revision), 1)
-      end
-      redis.call('SET', marker, value, 'EX', ttl)
-      redis.call('DEL', entry)
-    else
-      redis.call('SET', entry, value, 'EX', ttl)
-      if stored[2] then redis.call('DEL', marker) end
+  if about[1] == ENTRY and not (held[entry_key] or held[marker_key] or (is_post and held[state_key])) then
+    set(entry_key, json)
+    if is_post then
+      placed[id] = {community = about[2], born = about[4], hot = rank_of(about[4], about[3])}
+    elseif about[2] then
+      set_doubt(id, about[2])
     end
-
-    if config.noun == 'review' then
-      local queue, doubt = config.prefix .. 'queue:review', about[2]
-      if doubt then redis.call('ZADD', queue, doubt, id) else redis.call('ZREM', queue, id) end
-      redis.call('ZREMRANGEBYRANK', queue, 0, -1001)
-      redis.call('EXPIRE', queue, config.progress_ttl)
-    end
-
-    -- Neither a date in the future nor an edit makes a post younger.
-    local time = math.min(config.now, or_never(earlier), or_never(created), or_never(sent) / 1000)
-    if popularity and time > oldest then
-      -- This orders as popularity * 2 ^ (-age / half_life) does, at every moment.
-      local rank = time + config.half_life * math.log(math.max(popularity, 1e-4)) / math.log(2)
-      ranked[id] = {id = id, community = community, time = time, rank = rank}
-    end
+  elseif is_post then
+    apply_to_post(id, about, json, entry_key, marker_key, state_key)
+  else
+    local entry, is_new = apply(about[1], json, entry_key, marker_key)
+    if config.noun == 'review' and (is_new or not entry) then set_doubt(id, entry and about[2]) end
   end
 end
-
-local all, by_community = {}, {}
-for _, post in pairs(ranked) do
-  by_community[post.community] = by_community[post.community] or {}
-  table.insert(by_community[post.community], post)
-  table.insert(all, post)
+if is_post then update_feeds() end
+if config.noun == 'review' then
+  redis.call('ZREMRANGEBYRANK', queue_key, 0, -MAX_QUEUE - 1)
+  redis.call('EXPIRE', queue_key, config.full_ttl)
 end
-for community, posts in pairs(by_community) do add_to_feed(community, posts) end
-if #all > 0 then add_to_feed(nil, all) end
 
-redis.call('HSET', config.progress, config.partition, config.stop)
-redis.call('EXPIRE', config.progress, config.progress_ttl)
-return config.stop
+local reached = {}
+for n, part in ipairs(config.parts) do
+  local partition, start, stop = unpack(part)
+  reached[n] = tonumber(redis.call('HGET', progress_key, partition) or 0)
+  if start <= reached[n] and reached[n] < stop then
+    reached[n] = stop
+    redis.call('HSET', progress_key, partition, string.format('%.0f', stop))
+  end
+end
+redis.call('EXPIRE', progress_key, config.full_ttl)
+return {'written', reached}

@@ -73,3 +73,25 @@ def test_a_large_file_is_sampled_in_bounded_memory():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]
+
+
+def test_votes_label_a_post_with_its_total_at_one_age():
+    rows = [{"id": id_, "title": "t", "created_at": 1000} for id_ in "abc"]
+    totals = [("a", 1050, 5), ("a", 9000, 99), ("a", 1010, 1), ("b", 5000, 8), ("b", 3000, 7)]
+    votes = source([{"id": id_, "at": at, "score": score} for id_, at, score in totals])
+    table = posts.read(source(rows), ReadOptions(labels=votes, label_age=100))
+    assert table.score.fillna(-1).tolist() == [5, 7, -1]
+
+
+def test_a_revision_sent_again_after_its_delete_is_not_learnt():
+    first = {"id": 1, "title": "gone", "revision": 1}
+    rows = [
+        first,
+        {"id": 1, "deleted": True},
+        first,
+        {"id": 2, "title": "kept"},
+        {"id": 2, "score": 4},
+    ]
+    assert posts.read(source(rows), ReadOptions())[["text", "score"]].to_numpy().tolist() == [
+        ["kept", 4]
+    ]

@@ -4,7 +4,7 @@ from scorers.events.corrections import Correction, Corrections
 from scorers.reviews.corrections import decisions
 from scorers.reviews.read_markup import PLACEHOLDER
 from scorers.reviews.scorer import ReviewScorer
-from scorers.scorer import ScorerOptions
+from scorers.scorer import LiveState, ScorerOptions
 
 CLEAN = "The writing is lovely."
 SPOILER = "In the end it turns out that her father is the killer, and he dies."
@@ -17,7 +17,7 @@ def corrected(reviews, text, asked, now=None, id_=1):
     for correction in asked:
         for decision in decisions(Correction(id=1, **correction), {"id": 1, "text": text}, 0):
             state = state.after(decision, state.number + 1)
-    scorer = ReviewScorer(reviews.model, ScorerOptions(corrections={"1": state}))
+    scorer = ReviewScorer(reviews.model, ScorerOptions(live=LiveState(corrections={"1": state})))
     return scorer.score([{"id": id_, "text": now or text}])[0]
 
 

@@ -12,7 +12,7 @@ from scorers.reviews.read_markup import PLACEHOLDER, read_marks
 from scorers.reviews.scorer import ReviewScorer
 from scorers.runtime.cancellation import Abandoned, is_abandoned
 from scorers.runtime.model import Model
-from scorers.scorer import ScorerOptions
+from scorers.scorer import LiveState, ScorerOptions
 from scorers.text import sentences
 
 CLEAN = "The writing is lovely and I recommend it."
@@ -146,7 +146,7 @@ class DictCache(dict):
 
 def test_the_cache_gives_the_same_event_and_holds_no_text(reviews, monkeypatch):
     cache = DictCache()
-    cached = ReviewScorer(reviews.model, ScorerOptions(cache=cache))
+    cached = ReviewScorer(reviews.model, ScorerOptions(live=LiveState(cache)))
     first = score(cached, f"{CLEAN} {SPOILER}")
     monkeypatch.delattr(type(reviews.model), "read")
     assert comparable(score(cached, f"{CLEAN} {SPOILER}")) == comparable(first)
