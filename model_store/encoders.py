@@ -7,14 +7,14 @@ from model_store.errors import BundleError
 from model_store.manifest import ENCODER, Encoder
 
 
-def locate(name: str, folder: Path | None = None) -> Path:
+def locate(name: str, folder: Path | None = None, revision: str | None = None) -> Path:
     """Without `folder`, it is downloaded once, into Hugging Face's cache."""
     if folder:
         return folder / ENCODER
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, ENCODER))
+        return Path(hf_hub_download(name, ENCODER, revision=revision))
     except Exception as error:  # The hub's, its HTTP client's or the disk's.
         raise BundleError(
             f"cannot fetch the encoder {name} from Hugging Face ({type(error).__name__}): "
@@ -23,7 +23,7 @@ def locate(name: str, folder: Path | None = None) -> Path:
 
 
 def read(encoder: Encoder, folder: Path | None) -> bytes:
-    path = locate(encoder.name, folder)
+    path = locate(encoder.name, folder, encoder.revision)
     try:
         content = path.read_bytes()
     except OSError as error:

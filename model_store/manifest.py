@@ -43,6 +43,7 @@ class Encoder(Frozen):
 
     name: str
     """On Hugging Face."""
+    revision: str | None = None
     sha256: str
 
 
@@ -104,6 +105,8 @@ class Manifest(Frozen):
     threshold: float | None = None
     metrics: dict[str, list[Figure]] = {}
     data: list[Dataset] = []
+    trained_on: list[int] = []
+    """A sample of the hashes of its training texts."""
     context: Name | None = None
     """The graph that reads a review's or a book's sentences together."""
     graphs: dict[Target, Graph] = {}

@@ -5,6 +5,7 @@ rename, so a reader sees all of it or none.
 """
 
 import fcntl
+import hashlib
 import re
 import shutil
 import tempfile
@@ -17,10 +18,11 @@ import platformdirs
 from model_store.bundle import CARD, MANIFEST, Bundle
 from model_store.card import model_card
 from model_store.errors import BundleError
-from model_store.manifest import NAME_PATTERN
+from model_store.manifest import NAME_PATTERN, Manifest
+from model_store.remote import Remote
 
 BUNDLED = Path(__file__).parent / "bundles"
-HISTORY = "history"
+HISTORY, GATES = "history", "gates"
 
 
 def check_name(name: str) -> None:
@@ -29,8 +31,16 @@ def check_name(name: str) -> None:
 
 
 class ModelStore:
-    def __init__(self, folder: Path | None = None) -> None:
-        self.folder = Path(folder or platformdirs.user_data_path("feedscore") / "models")
+    def __init__(self, location: str | Path | None = None) -> None:
+        """`location` is a folder, or an object store's URL."""
+        self.folder = Path(location or platformdirs.user_data_path("feedscore") / "models")
+        self.location, self._remote = str(self.folder), None
+        if "://" in (url := str(location)):
+            name = hashlib.sha256(url.encode()).hexdigest()[:16]
+            self.folder = platformdirs.user_cache_path("feedscore") / "stores" / name
+            self._remote = Remote(url, self.folder)
+            self._remote.check()
+            self.location = self._remote.shown
         self._shelves = [self.folder, BUNDLED]
 
     def find(self, kind: str, model: str) -> Bundle:
@@ -43,6 +53,8 @@ class ModelStore:
     def locate(self, kind: str, model: str) -> Path:
         history = self.history(kind, model)
         name, _, version = (history[-1] if history else model).partition("@")
+        if self._remote and all(re.fullmatch(NAME_PATTERN, each) for each in (name, version)):
+            self._remote.pull_folder(self.folder / kind / name / version)
         for shelf in self._shelves:
             if version and (shelf / kind / name / version).is_dir():
                 return shelf / kind / name / version
@@ -58,19 +70,32 @@ class ModelStore:
         """Each as `name@version`. A bundled model stays beneath whatever is promoted over it."""
         if not re.fullmatch(NAME_PATTERN, name):
             return []
+        if self._remote:
+            self._remote.pull_file(self.folder / kind / name / HISTORY)
         paths = dict.fromkeys(shelf / kind / name / HISTORY for shelf in reversed(self._shelves))
         return [line for path in paths for line in _lines(path)]
 
     def names(self, kind: str) -> list[str]:
         found = {path.name for shelf in self._shelves for path in (shelf / kind).glob("*")}
+        found |= set(self._remote.children(self.folder / kind) if self._remote else ())
         return sorted(name for name in found if self.history(kind, name))
 
     def versions(self, kind: str) -> list[Path]:
+        if remote := self._remote:
+            for name in remote.children(self.folder / kind):
+                for version in set(remote.children(self.folder / kind / name)) - {HISTORY, GATES}:
+                    remote.pull_folder(self.folder / kind / name / version)
         found = {path for shelf in self._shelves for path in (shelf / kind).glob(f"*/*/{MANIFEST}")}
         return sorted(path.parent for path in found if not path.parent.name.startswith("."))
 
     def add(self, bundle: Bundle) -> Bundle:
         """Copy a bundle in, unless its version is here already. No name moves to it."""
+        added = self._add_to_folder(bundle)
+        if self._remote and MANIFEST not in self._remote.children(added.folder):
+            self._remote.push(*added.folder.iterdir())
+        return added
+
+    def _add_to_folder(self, bundle: Bundle) -> Bundle:
         manifest = bundle.manifest
         folder = self.folder / manifest.kind / manifest.name / manifest.version
         with suppress(BundleError):
@@ -109,9 +134,27 @@ class ModelStore:
             self._rewrite(scratch, own[:-1])
         return earlier
 
-    def _rewrite(self, scratch: Path, history: list[str]) -> None:
-        (scratch / HISTORY).write_text("".join(f"{entry}\n" for entry in history))
-        (scratch / HISTORY).replace(scratch.parent / HISTORY)
+    def last_gate(self, manifest: Manifest) -> bool | None:
+        """Return whether a model passed the last gate that `replay` put it through, if any."""
+        results = (line.split(":") for line in self._gates(manifest))
+        return {version: result == "passed" for version, result in results}.get(manifest.version)
+
+    def record_gate(self, manifest: Manifest, passed: bool) -> None:
+        with self._changing(manifest.kind, manifest.name) as scratch:
+            line = f"{manifest.version}:{'passed' if passed else 'failed'}"
+            self._rewrite(scratch, [*self._gates(manifest), line], GATES)
+
+    def _gates(self, manifest: Manifest) -> list[str]:
+        path = self.folder / manifest.kind / manifest.name / GATES
+        if self._remote:
+            self._remote.pull_file(path)
+        return _lines(path)
+
+    def _rewrite(self, scratch: Path, lines: list[str], name: str = HISTORY) -> None:
+        (scratch / name).write_text("".join(f"{line}\n" for line in lines))
+        (scratch / name).replace(scratch.parent / name)
+        if self._remote:
+            self._remote.push(scratch.parent / name)
 
     @contextmanager
     def _changing(self, kind: str, name: str) -> Iterator[Path]:

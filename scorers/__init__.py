@@ -26,7 +26,7 @@ def load(
     *,
     device: str = Device.AUTO,
     threads: int | None = None,
-    store: Path | None = None,
+    store: str | Path | None = None,
     fields: Mapping[str, str] | None = None,
     threshold: float | None = None,
     mask_style: str = MaskStyle.PLACEHOLDER,

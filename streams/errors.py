@@ -17,3 +17,15 @@ class CorrectionError(FeedscoreError):
     def __init__(self, status: int, cause: str) -> None:
         super().__init__(cause)
         self.status = status
+
+
+class RegistryError(ServiceError):
+    """The Schema Registry is down or refuses. Its records wait, since they are not at fault."""
+
+
+class UndecodableError(Exception):
+    """A record cannot be read, and is rejected."""
+
+    def __init__(self, cause: str, evicts: bool = True) -> None:
+        super().__init__(cause)
+        self.evicts = evicts

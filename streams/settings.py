@@ -1,5 +1,9 @@
 """Settings: flags first, then FEEDSCORE_* variables."""
 
+import difflib
+import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -21,6 +25,8 @@ AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) 
 Seconds = Annotated[int, Field(gt=0, le=10**9)]
 
 USUAL_PORT = 6066
+OWN_VARIABLE = re.compile(r"FEEDSCORE_(?!(\w+_)?SERVICE_|PORT$|(\w+_)?PORT_\d)", re.IGNORECASE)
+"""Kubernetes adds the others for a service that is named feedscore."""
 OF_EACH_KIND: dict[str, tuple[Any, str | None, str]] = {
     "topic": (Topic, "{kind}", "Topic to read."),
     "fields": (str, "", "Your names for our fields: ours=yours,ours=yours."),
@@ -53,11 +59,18 @@ class Settings(KindSettings):
     kafka_cert_file: Path | None = Field(None, description="A client certificate, as PEM.")
     kafka_key_file: Path | None = Field(None, description="Its key, unless that file holds it.")
     kafka_key_password: SecretStr | None = Field(None, description="Opens the key.")
-    kafka_sasl_mechanism: Annotated[Literal["plain", "scram-sha-256", "scram-sha-512"], AnyCase] = (
-        Field("plain", description="How to log in.")
-    )
+    kafka_sasl_mechanism: Annotated[
+        Literal["plain", "scram-sha-256", "scram-sha-512", "oauthbearer", "aws-msk-iam"], AnyCase
+    ] = Field("plain", description="How to log in.")
     kafka_username: str | None = Field(None, description="The SASL user.")
     kafka_password: SecretStr | None = Field(None, description="The SASL password.")
+    kafka_oauth_url: str | None = Field(None, description="Where OAUTHBEARER's tokens come from.")
+    kafka_oauth_scope: str | None = Field(None, description="The scope to ask for.")
+    kafka_aws_region: str | None = Field(None, description="For MSK, unless its name shows it.")
+    schema_registry: SecretStr | None = Field(None, description="A URL, with any login in it.")
+    output_format: Annotated[Literal["json", "avro"], AnyCase] = Field(
+        "json", description="Of scored events and ranks."
+    )
     group: str = Field("feedscore", description="Consumer group.")
     kinds: str = Field(",".join(Kind), description="What this worker scores, with commas.")
     votes_topic: Topic = Field("votes", description="Running totals of posts, if it exists.")
@@ -79,7 +92,7 @@ class Settings(KindSettings):
 
     device: Device = Field(Device.AUTO, description="Where the models run.")
     threads: int | None = Field(None, gt=0, description="CPU threads for a large model.")
-    models: Path | None = Field(None, description="The folder of your own models.")
+    models: str | None = Field(None, description="Your own models: a folder, or an s3:// URL.")
     encoder: Path | None = Field(None, description="The books' encoder, in place of a download.")
     shadow_share: float = Field(0.1, ge=0, le=1, description="Of ids, that the candidate scores.")
     processes: int = Field(1, gt=0, le=1024, description="Workers to run on this machine.")
@@ -94,6 +107,9 @@ class Settings(KindSettings):
     http_host: str = Field("127.0.0.1", description="Any but loopback needs a token.")
     http_port: int | None = Field(None, ge=0, le=65535, description="6066, or any free port.")
     http_token: SecretStr | None = Field(None, description="What HTTP clients must present.")
+    log_format: Annotated[Literal["text", "json"], AnyCase] = Field(
+        "text", description="Of the log."
+    )
     wedged_seconds: float = Field(120, gt=0, description="A scorer stuck so long is wedged.")
     # Kubernetes kills 30 s after SIGTERM.
     drain_seconds: float = Field(25, gt=0, description="The most that stopping may take.")
@@ -106,10 +122,21 @@ class Settings(KindSettings):
             raise SettingsError(f"wrong setting: {cause_of(error)}") from None
         if not {name.strip() for name in settings.kinds.split(",")} <= set(Kind):
             raise SettingsError(f"kinds is {settings.kinds!r}: choose from {', '.join(Kind)}")
+        if settings.output_format == "avro" and not settings.schema_registry:
+            raise SettingsError("output_format is avro, which needs FEEDSCORE_SCHEMA_REGISTRY")
         names = [*settings.topics, settings.votes_topic]
         if len(set(names)) < len(names):
             raise SettingsError(f"each topic needs a name of its own: {', '.join(names)}")
         return settings
+
+    @classmethod
+    def unknown_variables(cls) -> Iterator[str]:
+        """Describe each FEEDSCORE_* variable that is no setting."""
+        real = [f"FEEDSCORE_{name.upper()}" for name in cls.model_fields]
+        for name in os.environ:
+            if name.upper() not in real and OWN_VARIABLE.match(name):
+                [nearest] = difflib.get_close_matches(name.upper(), real, 1, 0)
+                yield f"{name} is no setting, and is ignored; did you mean {nearest}?"
 
     def topic(self, kind: Kind) -> str:
         return str(getattr(self, f"{kind}_topic"))

@@ -45,9 +45,8 @@ def reviews():
 def encoder():
     """The folder of the bundled books model's encoder, which is downloaded once."""
     try:
-        return encoders.locate(
-            ModelStore(BUNDLED).find("books", "default").manifest.encoder.name
-        ).parent
+        linked = ModelStore(BUNDLED).find("books", "default").manifest.encoder
+        return encoders.locate(linked.name, revision=linked.revision).parent
     except BundleError as error:
         if "cannot fetch" not in str(error) or os.getenv("CI"):
             raise

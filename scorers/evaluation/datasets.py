@@ -67,12 +67,13 @@ def records(
     mapping = FieldMap(fields, {**COMMON_NAMES, **names})
     schema = TypedDict("Row", dict.fromkeys(mapping.usual, Any), total=False)  # type: ignore[misc]
     parse, unreadable = mapping.validator(schema), []
-    batches = source.batches(list(map(mapping.names, required)), BATCH_BYTES)
+    batches = source.batches(mapping.columns(required), BATCH_BYTES)
     for row, value in enumerate(chain.from_iterable(batches), 1):
         try:
-            yield {name: its for name, its in parse(value).items() if its is not None} | {
-                "row": row
-            }
+            found = {name: its for name, its in parse(value).items() if its is not None}
+            if isinstance(id_ := found.get("id"), float) and id_.is_integer():
+                found["id"] = int(id_)
+            yield found | {"row": row}
         except ValidationError:
             unreadable.append(row)
     leave_out(source, unreadable, "not a JSON object")

@@ -1,35 +1,39 @@
-"""The one reader of users' files: JSON Lines, a JSON array, CSV, TSV or Parquet, gzipped or not."""
+"""The one reader of users' files: JSON Lines, a JSON array, CSV, TSV or Parquet."""
 
 import codecs
 import csv
 import gzip
 import io
+import json
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import orjson
 
 from scorers.errors import DataError
+from scorers.events.fields import column_name
 from scorers.events.inputs import MAX_BOOK_CHARACTERS, MAX_EVENT_BYTES
+from scorers.events.tables import Columns, table_rows
 from scorers.progress import progress_bar
 from scorers.sizes import SizedQueue
 
-Columns = Sequence[tuple[str, ...]]
-"""What a table must have. Each column may go by any of several names."""
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 POSITION = "feedscore_position"
 """In a row from a topic: its partition, offset and timestamp, the id in its key, and whether it is
 a tombstone."""
-SEPARATORS = ",;\t|"
-LINES_BEFORE_HEADER = 20
+NOT_TEXT = re.compile(rb"[^\n]{0,200}\0|BZh\d1AY")
+"""UTF-16 and archives have a zero byte near their start."""
 OPENS_ARRAY = re.compile(rb"\s*\[(\s*)\{")
 
 
@@ -66,23 +70,30 @@ def read_batches(
                     show(file.tell())
     except UnicodeDecodeError as error:
         raise DataError(f"{name} is not UTF-8: save it as UTF-8") from error
-    except (OSError, EOFError, ValueError, zlib.error, csv.Error) as error:
+    except (OSError, EOFError, ValueError, zlib.error, zstd.ZstdError, csv.Error) as error:
         raise DataError(f"cannot read {name}: {getattr(error, 'strerror', 0) or error}") from error
 
 
 def _by_format(
     file: Any, path: Path | None, columns: Columns, size: int, prose: bool
 ) -> Iterator[list[bytes]]:
-    if file.peek(2)[:2] == b"\x1f\x8b":
+    if file.peek(2).startswith(b"\x1f\x8b"):
         file = io.BufferedReader(gzip.GzipFile(fileobj=file))
-    name = Path(re.sub(r"(?i)\.gz$", "", path.name if path else "") or "book")
+    elif file.peek(4).startswith(b"\x28\xb5\x2f\xfd"):
+        # Reddit's dumps need the longest window that there is.
+        file = io.BufferedReader(
+            zstd.ZstdFile(file, options={zstd.DecompressionParameter.window_log_max: 31})
+        )
+    name = Path(re.sub(r"(?i)\.(gz|zst)$", "", path.name if path else "") or "book")
     suffix = name.suffix.lower()
     if file.peek(3).startswith(codecs.BOM_UTF8):
         file.read(3)
     if suffix == ".parquet":
         return _batched(_parquet_rows(file), size)
+    if NOT_TEXT.match(file.peek(1)):
+        raise ValueError("it is not UTF-8 text: save it as UTF-8, or unpack it")
     if suffix in (".csv", ".tsv"):
-        return _batched(_csv_rows(file, columns), size)
+        return _batched(table_rows(file, columns), size)
     # In JSON Lines, an array on the first line is only a bad record.
     if (array := OPENS_ARRAY.match(file.peek(1))) and (suffix != ".jsonl" or b"\n" in array[1]):
         return _batched(_array_items(file), size)
@@ -125,10 +136,11 @@ def _array_items(file: io.BufferedIOBase) -> Iterator[object]:
 
     number = 1
     try:
-        for item in ijson.items(file, "item", use_float=True):
-            yield orjson.Fragment(orjson.dumps(item))
+        for item in ijson.items(file, "item"):
+            # Unlike orjson, this writes an integer of any size, and leaves it to validation.
+            yield orjson.Fragment(json.dumps(item, default=float, ensure_ascii=False).encode())
             number += 1
-    except (ijson.JSONError, orjson.JSONEncodeError) as error:
+    except (ijson.JSONError, RecursionError) as error:
         raise ValueError(f"item {number} of the array: {str(error).splitlines()[0]}") from error
 
 
@@ -136,42 +148,4 @@ def _parquet_rows(file: io.BufferedIOBase) -> Iterator[object]:
     from pyarrow.parquet import ParquetFile
 
     for batch in ParquetFile(file).iter_batches(4096):
-        yield from batch.rename_columns(list(map(_field_name, batch.column_names))).to_pylist()
-
-
-def _csv_rows(file: io.BufferedIOBase, columns: Columns) -> Iterator[object]:
-    csv.field_size_limit(MAX_EVENT_BYTES)
-    text = io.TextIOWrapper(file, "utf-8", newline="")  # type: ignore[type-var]
-    header_line, header, separator, spaced = _find_header(text, columns)
-    required = {name for names in columns for name in names}
-    rows = csv.reader(text, delimiter=separator, skipinitialspace=spaced, strict=True)
-    try:
-        for row in rows:
-            if any(row[len(header) :]):
-                raise csv.Error(
-                    f"has {len(row)} cells under a header of {len(header)}: "
-                    f"quote cells that hold {separator!r}"
-                )
-            if any(map(str.strip, row)):
-                yield {
-                    k: cell for k, cell in zip(header, row, strict=False) if cell or k in required
-                }
-    except csv.Error as error:
-        raise csv.Error(f"line {header_line + rows.line_num} {error}") from error
-
-
-def _find_header(lines: Iterator[str], columns: Columns) -> tuple[int, list[str], str, bool]:
-    """The first line that names every column, and whether a space follows its separators."""
-    for number, line in enumerate(islice(lines, LINES_BEFORE_HEADER), 1):
-        for separator in SEPARATORS:
-            cells = csv.reader([line], delimiter=separator, skipinitialspace=True)
-            header = list(map(_field_name, next(cells, [])))
-            if all(set(names) & set(header) for names in columns):
-                if twice := [name for name in header if name and header.count(name) > 1]:
-                    raise csv.Error(f"line {number} names the column {twice[0]} twice")
-                return number, header, separator, f"{separator} " in line
-    raise csv.Error(f"found no header with the columns {', '.join(names[0] for names in columns)}")
-
-
-def _field_name(heading: str) -> str:
-    return "_".join(heading.lower().split())
+        yield from batch.rename_columns(list(map(column_name, batch.column_names))).to_pylist()

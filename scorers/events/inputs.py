@@ -32,6 +32,10 @@ _ID = core_schema.union_schema(
     [
         core_schema.str_schema(min_length=1, max_length=MAX_NAME_CHARACTERS, strict=True),
         core_schema.int_schema(ge=-(2**63), le=2**64 - 1, strict=True),
+        # A table with one empty cell turns a column of integers into floats.
+        core_schema.no_info_after_validator_function(
+            int, core_schema.float_schema(ge=-(2**53), le=2**53, multiple_of=1, strict=True)
+        ),
     ],
     mode="left_to_right",
     custom_error_type="id",

@@ -44,8 +44,9 @@ class Parser(Generic[E]):
             known = ", ".join(schema.__annotations__)
             raise FeedscoreError(f"cannot map the field {unknown[0]!r}: our fields are {known}")
         required = schema.__required_keys__  # type: ignore[attr-defined]
-        mapping = FieldMap(fields)
-        self.columns = [mapping.names(name) for name in sorted(required)]
+        self.mapping = mapping = FieldMap(fields)
+        self.required: frozenset[str] = required
+        self.columns = mapping.columns(sorted(required))
         """What a CSV file must have."""
         self.prose = schema is Book
         """Whether a plain text file is an event."""

@@ -5,7 +5,7 @@ import re
 from datetime import UTC, datetime
 
 LAST_EPOCH_SECOND = 100_000_000_000
-"""In the year 5138. Larger numbers are milliseconds."""
+"""In the year 5138. Larger numbers are milliseconds, microseconds or nanoseconds."""
 MAX_DATE_CHARACTERS = 80
 COMPACT_DATE = re.compile(r"20\d\d[01]\d[0-3]\d")
 SPREADSHEET_DAY = re.compile(r"\s*4\d{4}(?:\.\d*)?\s*")
@@ -15,7 +15,7 @@ ZONE_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)", re.IGNORECASE)
 
 
 def epoch_seconds(time: object) -> float:
-    """From a date (UTC unless it says otherwise), or from epoch seconds or milliseconds."""
+    """From a date (UTC unless it says otherwise), or from an epoch time in any usual unit."""
     if type(time) is int and 0 <= time < LAST_EPOCH_SECOND:
         return time
     if isinstance(time, str) and not _is_number(time):
@@ -23,8 +23,9 @@ def epoch_seconds(time: object) -> float:
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     if isinstance(time, str | int | float) and not isinstance(time, bool):
         number = float(time) if isinstance(time, str) else time
-        if 0 <= number < LAST_EPOCH_SECOND * 1000:
-            return number if number < LAST_EPOCH_SECOND else number / 1000
+        for per_second in 1, 10**3, 10**6, 10**9:
+            if 0 <= number < LAST_EPOCH_SECOND * per_second:
+                return number / per_second
     raise ValueError("should be ISO 8601, or epoch seconds or milliseconds")
 
 

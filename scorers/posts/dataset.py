@@ -9,15 +9,15 @@ from scipy.special import expit
 from scorers.errors import DataError
 from scorers.evaluation import datasets
 from scorers.evaluation.datasets import RawRow, ReadOptions, converted, number
-from scorers.events.fields import Names
+from scorers.evaluation.overlap import fingerprint
+from scorers.events.fields import FILE_NAMES, Names
 from scorers.events.files import DataSource
 from scorers.events.timestamps import epoch_seconds
 
 LABEL = "score"
 NAMES: Names = {
-    "title": ("headline",),
-    "community": ("subreddit",),
-    "created_at": ("created_utc",),
+    **FILE_NAMES["posts"],
+    "created_at": (),
     "score": ("points", "label"),
     "logit": (),
     "stickied": (),
@@ -63,7 +63,9 @@ def read(source: DataSource, read_options: ReadOptions) -> pd.DataFrame:
     groups = posts.community if by == "time" else posts.text
     posts["split"] = datasets.splits(source, posts, by, groups)
     posts["label"] = percentiles(posts, [posts.community, posts.split])
-    return posts[[*datasets.COLUMNS, "community", "created_at", "score", "teacher"]]
+    return posts[[*datasets.COLUMNS, "community", "created_at", "score", "teacher"]].assign(
+        fingerprint=posts.title.map(fingerprint)
+    )
 
 
 def _without_votes(rows: Iterable[RawRow], totals: dict[str, object]) -> Iterator[RawRow]:

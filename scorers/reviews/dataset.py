@@ -11,8 +11,9 @@ from scipy.special import expit
 from scorers.errors import DataError, UnscorableError
 from scorers.evaluation import datasets
 from scorers.evaluation.datasets import RawRow, ReadOptions, converted, number
+from scorers.evaluation.overlap import fingerprint
 from scorers.events.corrections import Corrections
-from scorers.events.fields import Names
+from scorers.events.fields import FILE_NAMES, Names
 from scorers.events.files import DataSource
 from scorers.events.timestamps import epoch_seconds
 from scorers.options import Markup
@@ -22,12 +23,10 @@ from scorers.text.spans import overlaps
 
 LABEL = "spoiler"
 NAMES: Names = {
-    "id": ("review_id",),
-    "text": ("review_text", "body", "review_sentences", "sentences"),
-    "item_id": ("book_id", "thread"),
+    **FILE_NAMES["reviews"],
+    "text": (*FILE_NAMES["reviews"]["text"], "review_sentences", "sentences"),
     "item_title": (),
     "user_id": (),
-    "created_at": ("created_utc", "timestamp"),
     "markup": (),
     "spoiler": ("label",),
     "grades": (),
@@ -81,7 +80,8 @@ def read(source: DataSource, read_options: ReadOptions) -> pd.DataFrame:
     sampled = reviews.sampled.fillna("random").astype(str).str.strip().str.lower()
     reviews["natural"] = sampled == "random"
     reviews["source"] = (f"{source.name} (" + sampled + ")").mask(reviews.natural, source.name)
-    shared = ["split", "presplit", "natural", "source", *METADATA_FIELDS]
+    reviews["fingerprint"] = reviews.text.map(fingerprint)
+    shared = ["fingerprint", "split", "presplit", "natural", "source", *METADATA_FIELDS]
     sentences = sentences.join(reviews[shared], on="document")
     alone = not sentences.document.duplicated().any()
     cluster = pd.factorize(items)[0][sentences.document] if alone else sentences.document

@@ -23,6 +23,7 @@ from scorers.books.opening import opening
 from scorers.books.scorer import run_head
 from scorers.errors import DataError, TrainingError
 from scorers.evaluation.bootstrap import Measure, Numbers, Scores, estimate, mean_of
+from scorers.evaluation.overlap import fingerprint, training_sample
 from scorers.runtime.metadata_inputs import MetadataEncoder
 from scorers.runtime.model import Model
 from scorers.runtime.tokenizers.tokens import Floats
@@ -69,6 +70,7 @@ def train(job: TrainingJob) -> Bundle:
         wordpiece=pretrained.wordpiece,
         known={"genre": genres},
         data=datasets,
+        trained_on=training_sample(map(fingerprint, learnt.text)),
     )
 
     network, sample = SentenceEncoder(pretrained, WINDOW).eval(), _sentences(learnt, pretrained)
@@ -122,7 +124,11 @@ def _design(job: TrainingJob) -> Design:
 def _link(name: str) -> Encoder:
     if Path(name).is_dir():
         raise TrainingError("--link-encoder needs a --base-model on Hugging Face, not a folder")
-    return Encoder(name=name, sha256=hashlib.sha256(encoders.locate(name).read_bytes()).hexdigest())
+    # The hub keeps each file in a folder that is named for its commit.
+    path = encoders.locate(name)
+    return Encoder(
+        name=name, revision=path.parent.name, sha256=hashlib.sha256(path.read_bytes()).hexdigest()
+    )
 
 
 def _sentences(table: pd.DataFrame, pretrained: Pretrained) -> Examples:

@@ -1,6 +1,7 @@
 """The training loop that every network shares. It can be stopped, and goes on where it was."""
 
 import copy
+import io
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -61,7 +62,9 @@ def fit(
     def save() -> float:
         if checkpoint:
             now = {"parts": parts.state_dict(), "optimiser": optimiser.state_dict()}
-            torch.save(state | now | {"random": torch.get_rng_state()}, f"{checkpoint}.new")
+            # Given a path, torch would report a full disk as a failed assertion.
+            torch.save(state | now | {"random": torch.get_rng_state()}, buffer := io.BytesIO())
+            Path(f"{checkpoint}.new").write_bytes(buffer.getbuffer())
             Path(f"{checkpoint}.new").replace(checkpoint)
         return time.monotonic()
 

@@ -20,6 +20,7 @@ from scorers.errors import DataError, TrainingError
 from scorers.evaluation import datasets, inference
 from scorers.evaluation.bootstrap import Measure, Scores, estimate
 from scorers.evaluation.datasets import Reader
+from scorers.evaluation.overlap import training_sample
 from scorers.options import Device
 from scorers.runtime.metadata_inputs import TITLE, MetadataEncoder
 from scorers.runtime.model import Model, calibrated
@@ -126,6 +127,7 @@ def train(job: TrainingJob, task: Task) -> Bundle:
         calibration=calibration,
         threshold=threshold,
         data=provenance,
+        trained_on=training_sample(map(int, rows["train"].fingerprint)),
     )
 
     def figures(some: pd.DataFrame, values: Any) -> Any:

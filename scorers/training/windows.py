@@ -17,6 +17,7 @@ from model_store.manifest import Calibration, Figure, Manifest
 from scorers.errors import TrainingError
 from scorers.evaluation import datasets, inference
 from scorers.evaluation.bootstrap import Numbers, Scores, estimate
+from scorers.evaluation.overlap import training_sample
 from scorers.options import Device
 from scorers.runtime.model import Model, calibrated
 from scorers.runtime.tokenizers.tokens import Floats, Ints
@@ -69,6 +70,7 @@ def train(job: TrainingJob, task: Task) -> Bundle:
         sentence_tokens=WINDOW,
         wordpiece=pretrained.wordpiece,
         data=provenance,
+        trained_on=training_sample(map(int, rows["train"].fingerprint)),
     )
     log.info("exporting to ONNX, and measuring on %d test rows", len(rows["test"]))
     network = network.for_serving()

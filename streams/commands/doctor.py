@@ -29,6 +29,8 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Check]]:
     yield "topics", lambda: uvloop.run(_topics(settings))
     yield "ACLs", lambda: uvloop.run(_acls(settings))
     yield "offsets", lambda: uvloop.run(_offsets(settings))
+    if settings.schema_registry:
+        yield "Schema Registry", partial(_registry, settings)
     yield "Redis", partial(_redis, settings)
     yield "ONNX Runtime", _runtime
     for kind in settings.served:
@@ -90,6 +92,15 @@ async def _offsets(settings: Settings) -> str:
             "send them again, and raise retention.ms or add workers"
         )
     return "retention has removed nothing that is unread"
+
+
+def _registry(settings: Settings) -> str:
+    from streams.kafka.codecs import open_registry
+
+    registry = open_registry(settings)
+    assert registry
+    registry.client.check()
+    return f"answers at {registry.client.url}"
 
 
 def _redis(settings: Settings) -> str:

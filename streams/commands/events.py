@@ -10,7 +10,8 @@ from typer import Argument, Option, Typer
 
 from model_store.errors import FeedscoreError
 from scorers import Kind
-from scorers.events.files import read_batches
+from scorers.events.event_files import read_events
+from scorers.events.files import DataSource
 from scorers.events.inputs import Rejection, Vote, as_result
 from scorers.events.json_lines import dump_each
 from scorers.events.parsing import Parser
@@ -48,8 +49,8 @@ def score(
     scorer = settings.scorer(kind, model)
     gc.freeze()
     records = rejected = 0
-    for values in read_batches(
-        file, scorer.parser.columns, scorer.batch_bytes, scorer.parser.prose
+    for values in read_events(
+        DataSource.of_file(file, scorer.parser.prose), kind, scorer.parser, scorer.batch_bytes
     ):
         outcomes = scorer.score_json(values)
         records += len(outcomes)
@@ -66,7 +67,9 @@ def send(settings: Settings, kind: Sendable, file: File = None) -> None:
     from streams.kafka import clients
 
     topic, parser = _input(settings, kind)
-    batches = read_batches(file, parser.columns, settings.max_message_bytes, parser.prose)
+    batches = read_events(
+        DataSource.of_file(file, parser.prose), kind, parser, settings.max_message_bytes
+    )
     sent = clients.send(settings, topic, parser, batches)
     log.info("sent %d records to %s", sent, topic)
 
@@ -99,7 +102,7 @@ def resend(
     cause: Annotated[str, Option(help="Only those whose cause holds this text.")] = "",
     dry_run: Annotated[bool, Option("--dry-run", help="Count, and send nothing.")] = False,
 ) -> None:
-    """Send rejected records to their topic again, once their cause is mended."""
+    """Send rejected records to their topic again, once the cause is fixed."""
     from streams.kafka import resend
 
     write_json(resend.resend(settings, *_input(settings, kind), since, cause, dry_run))

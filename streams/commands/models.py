@@ -1,5 +1,6 @@
 """`feedscore models`: look after the bundles in the model store."""
 
+import contextlib
 import logging
 from collections.abc import Iterable
 from functools import partial
@@ -11,6 +12,8 @@ from typer import Argument, Option, Typer
 from model_store.bundle import Bundle, read_manifest
 from model_store.card import model_card
 from model_store.errors import BundleError
+from model_store.manifest import Manifest
+from model_store.store import ModelStore
 from scorers import Kind
 from streams.commands.options import MODEL, RUNNING, AsJson, with_settings
 from streams.commands.output import write, write_checks, write_json, write_table
@@ -53,7 +56,10 @@ def show(settings: Settings, kind: Kind, model: Model = "default", json: AsJson 
     """Print a model's card, or with --json its manifest."""
     manifest = settings.model_store.find(kind, model).manifest
     if json:
-        write_json(manifest.model_dump(exclude={"references"}) | {"version": manifest.version})
+        write_json(
+            manifest.model_dump(exclude={"references", "trained_on"})
+            | {"version": manifest.version}
+        )
     else:
         write(model_card(manifest).encode())
 
@@ -95,11 +101,31 @@ def import_(settings: Settings, folder: Annotated[Path, Argument(help="A bundle.
 
 @app.command(epilog="Example: feedscore models promote posts candidate")
 @with_settings(*RUNNING)
-def promote(settings: Settings, kind: Kind, model: Model, name: Name = "default") -> None:
+def promote(
+    settings: Settings,
+    kind: Kind,
+    model: Model,
+    name: Name = "default",
+    force: Annotated[bool, Option("--force", help="Even if it looks like a mistake.")] = False,
+) -> None:
     """Verify a model, and make a name stand for it. Running workers then switch to it."""
     bundle = settings.model_store.find(kind, model)
     settings.scorer(kind, str(bundle.folder.resolve()))
+    if not force and (doubt := _doubt(settings.model_store, bundle.manifest, name)):
+        raise BundleError(f"{bundle.manifest.reference} {doubt}; to promote it anyway, add --force")
     _report(name, settings.model_store.promote(bundle, name))
+
+
+def _doubt(store: ModelStore, candidate: Manifest, name: str) -> str | None:
+    """A gate has judged the candidate on real traffic, so it settles the matter either way."""
+    if (passed := store.last_gate(candidate)) is not None:
+        return None if passed else "failed its last gate"
+    with contextlib.suppress(BundleError):
+        live = read_manifest(store.locate(candidate.kind, name)).known.get("community", [])
+        if forgotten := sorted(set(live) - set(candidate.known.get("community", []))):
+            more = ", ..." * (len(forgotten) > 5)
+            return f"forgets communities that {name} knows ({', '.join(forgotten[:5])}{more})"
+    return None
 
 
 @app.command(epilog="Example: feedscore models rollback posts")

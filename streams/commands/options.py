@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,18 +13,25 @@ from typer import Option
 from scorers import Kind
 from scorers.events.corrections import Corrections
 from scorers.events.files import DataSource
+from streams.process import set_log_format
 from streams.settings import Settings
 
 Command = Callable[..., None]
 
 NAMES = [*(f"{kind}_topic" for kind in Kind), "votes_topic", "rejected_topic"]
-TOPICS = [*(name for name in Settings.model_fields if name.startswith("kafka")), *NAMES, "kinds"]
+TOPICS = [
+    *(name for name in Settings.model_fields if name.startswith("kafka")),
+    *NAMES,
+    "kinds",
+    "schema_registry",
+    "output_format",
+]
 FIELDS = [f"{name}_fields" for name in (*Kind, "votes")]
 RUNNING = ["device", "threads", "models", "encoder"]
 SCORING = [*RUNNING, "threshold", "mask_style", "hide_out_of_scope"]
 
 CORRECTIONS = "corrections"
-FORMATS = "JSON Lines, a JSON array, CSV, TSV or Parquet, gzipped or not"
+FORMATS = "JSON Lines, a JSON array, CSV, TSV or Parquet, plain, .gz or .zst"
 MODEL = "A name, name@version or a bundle's folder."
 Model = Annotated[str, Option(help=MODEL)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
@@ -37,7 +45,11 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def run(**arguments: Any) -> None:
-            command(Settings.read(**{name: arguments.pop(name) for name in names}), **arguments)
+            settings = Settings.read(**{name: arguments.pop(name) for name in names})
+            set_log_format(settings.log_format)
+            for warning in Settings.unknown_variables():
+                logging.getLogger("feedscore").warning("%s", warning)
+            command(settings, **arguments)
 
         own = list(inspect.signature(command).parameters.values())[1:]
         parameters = [*own, *map(_flag, names)]

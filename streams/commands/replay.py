@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option, Typer
 
 from scorers import Kind
 from scorers.events.files import DataSource
+from scorers.kinds import KINDS
 from streams.commands.options import (
     CORRECTIONS,
     FIELDS,
@@ -122,6 +123,7 @@ def replay(
 
     from scorers.evaluation.report import write_page
     from scorers.scorer import LiveState
+    from streams.kafka.codecs import Codec
     from streams.kafka.range_reader import TopicRange
     from streams.replay import quality, rescoring, sinks
     from streams.replay.report import Questions
@@ -147,16 +149,22 @@ def replay(
         ]
     else:
         source = DataSource.of_file(None if file == Path("-") else file, scorers[0].parser.prose)
-        batches = rescoring.file_batches(source, scorers[0].parser.columns, scorers[0].batch_bytes)
+        batches = rescoring.file_batches(source, kind, scorers[0])
         ranges = [{"file": source.name}]
 
-    job = rescoring.Rescoring(kind, scorers, cache, corrections if labels == CORRECTIONS else None)
+    job = rescoring.Rescoring(
+        kind,
+        scorers,
+        Codec(scorers[0].parser, settings),
+        cache,
+        corrections if labels == CORRECTIONS else None,
+    )
     gc.freeze()
     with ExitStack() as stack:
         topic = settings.scored_topic(kind) if backfill else output_topic
         opened = [
             output and sinks.to_file(output),
-            topic and sinks.to_topic(settings, topic, job.codec),
+            topic and sinks.to_topic(settings, topic, job.codec, KINDS[kind].scored),
         ]
         job.run(batches, [stack.enter_context(sink) for sink in opened if sink])
 
@@ -166,6 +174,8 @@ def replay(
         used |= settings.model_dump(include={"mask_style", "hide_out_of_scope"})
     questions = Questions(known, labels in BY_SENTENCE, top or 100, gate, margin)
     found = make_report(job, questions, ranges, frozen.notes if frozen else [], used)
+    if gate:
+        settings.model_store.record_gate(scorers[-1].model.manifest, found.passed)
     if report:
         write_page(report, found.heading, found.sections)
     write_json(found.as_json()) if json else write_sections(found.sections)

@@ -131,7 +131,7 @@ def train(
         write_json({"name": name, "version": manifest.version, "metrics": manifest.metrics})
     else:
         write_figures(*next(iter(manifest.metrics.items())))
-    log.info("published %s in %s", manifest.reference, settings.model_store.folder)
+    log.info("published %s in %s", manifest.reference, settings.model_store.location)
 
 
 @app.command(epilog="Example: feedscore evaluate reviews sentences.csv --model mine")
@@ -267,7 +267,7 @@ def _this_command() -> str:
     """For the model card, which may be shared: with no folder's name, address or secret."""
     shown, words = ["feedscore"], iter(sys.argv[1:])
     for word in words:
-        if word.startswith(("--kafka", "--models")):
+        if word.startswith(("--kafka", "--models", "--schema-registry")):
             if "=" not in word:
                 next(words)
         else:

@@ -49,6 +49,12 @@ class Backlog:
             self.outstanding[chunk] = None
         return chunk
 
+    def put_back(self, chunks: list[Chunk]) -> None:
+        """Return a batch to the front, and empty its list, so that none of it is acknowledged."""
+        for chunk in [*chunks, *self.waiting.take(self.waiting.size)]:
+            self.waiting.put(chunk, chunk.size)
+        chunks.clear()
+
     def release(self, chunk: Chunk) -> None:
         del self.outstanding[chunk]
         chunk.records = []

@@ -38,10 +38,12 @@ class Sender:
 
 
 @contextmanager
-def open_sender(settings: Settings, names: list[str]) -> Iterator[Sender]:
+def open_sender(
+    settings: Settings, names: list[str], events: dict[str, type] | None = None
+) -> Iterator[Sender]:
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         stack = AsyncExitStack()
-        producer = runner.run(stack.enter_async_context(open_producer(settings, names)))
+        producer = runner.run(stack.enter_async_context(open_producer(settings, names, events)))
         yield Sender(runner, producer, runner.run(topics.require(settings, names)))
         runner.run(stack.aclose())
 
@@ -105,7 +107,7 @@ async def tail(
     count: int | None,
     write: Callable[[bytes], None],
 ) -> None:
-    codec = Codec(Parser(Event, {}))
+    codec = Codec(Parser(Event, {}), settings)
     async with aclosing(follow(settings, [topic], from_start)) as batches:
         async for records in batches:
             write(b"".join(json_of(record, codec) + b"\n" for _, record in records[:count]))

@@ -12,6 +12,7 @@ from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
 from streams.errors import ServiceError, SettingsError
+from streams.kafka.oauth import TokenError, tokens
 from streams.kafka.patches import leave_uncopied
 from streams.settings import Settings
 
@@ -29,12 +30,17 @@ def client_options(settings: Settings) -> dict[str, Any]:
 def _security(settings: Settings) -> dict[str, Any]:
     certified = settings.kafka_ca_file or settings.kafka_cert_file
     # A password travels without TLS only when the settings ask for that by name.
-    implied = "sasl_ssl" if settings.kafka_username else "ssl" if certified else "plaintext"
+    by_token = settings.kafka_sasl_mechanism in ("oauthbearer", "aws-msk-iam")
+    implied = (
+        "sasl_ssl" if settings.kafka_username or by_token else "ssl" if certified else "plaintext"
+    )
     protocol = settings.kafka_security or implied
     options: dict[str, Any] = {"security_protocol": protocol.upper()}
     if protocol.endswith("ssl"):
         options["ssl_context"] = _tls(settings)
-    if protocol.startswith("sasl"):
+    if protocol.startswith("sasl") and by_token:
+        options |= {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": tokens(settings)}
+    elif protocol.startswith("sasl"):
         if not (settings.kafka_username and settings.kafka_password):
             raise SettingsError("SASL needs FEEDSCORE_KAFKA_USERNAME and FEEDSCORE_KAFKA_PASSWORD")
         options["sasl_mechanism"] = settings.kafka_sasl_mechanism.upper()
@@ -81,6 +87,8 @@ async def _advice(settings: Settings) -> str:
         connection = await create_conn(host, port, request_timeout_ms=3000, **options)
         await connection.send(MetadataRequest([]))
         connection.close()
+    except TokenError as error:
+        return str(error)
     except ssl.SSLCertVerificationError as error:
         return (
             f"its certificate is not trusted ({error.verify_message}); set FEEDSCORE_KAFKA_CA_FILE"

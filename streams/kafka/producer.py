@@ -3,7 +3,7 @@
 import asyncio
 import time
 import zlib
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
@@ -13,10 +13,12 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 
 from streams.errors import ServiceError
 from streams.kafka import patches, topics
+from streams.kafka.codecs import open_registry
 from streams.kafka.connection import METADATA_AGE_MS, client_options
 from streams.settings import Settings
 
 Headers = list[tuple[str, bytes]]
+Encode = Callable[[bytes], bytes]
 Batches = dict[TopicPartition, list[BatchBuilder]]
 
 PLAIN, GZIP = 0, 1
@@ -40,8 +42,11 @@ class Messages:
 
 
 class Producer:
-    def __init__(self, client: AIOKafkaProducer, limits: topics.Limits) -> None:
-        self._client = client
+    def __init__(
+        self, client: AIOKafkaProducer, limits: topics.Limits, encoders: Mapping[str, Encode]
+    ) -> None:
+        """`encoders` turn JSON into the format of the topics that have another."""
+        self._client, self._encoders = client, encoders
         self.max_bytes, self._may_compress = limits.max_bytes - FRAMING_BYTES, limits.keeps_gzip
 
     def fits(self, key: bytes | None, value: bytes | None, headers: Headers) -> bool:
@@ -61,7 +66,18 @@ class Producer:
         )
 
     def pack(self, messages: Mapping[TopicPartition, Messages]) -> Batches:
-        return {where: self._pack(some) for where, some in messages.items() if some.keys}
+        return {
+            where: self._pack(self._encoded(where.topic, some))
+            for where, some in messages.items()
+            if some.keys
+        }
+
+    def _encoded(self, topic: str, messages: Messages) -> Messages:
+        if not (encode := self._encoders.get(topic)):
+            return messages
+        return Messages(
+            messages.keys, [value and encode(value) for value in messages.values], messages.headers
+        )
 
     def _pack(self, messages: Messages) -> list[BatchBuilder]:
         """Batches in order. Only a record too large to go plain pays for compression."""
@@ -101,16 +117,22 @@ class Producer:
 
 
 @asynccontextmanager
-async def open_producer(settings: Settings, names: Collection[str]) -> AsyncIterator[Producer]:
+async def open_producer(
+    settings: Settings, names: Collection[str], events: Mapping[str, type] | None = None
+) -> AsyncIterator[Producer]:
+    """`events` has the type of each topic that follows `output_format`."""
     await topics.require(settings, names)
     limits = await topics.limits(settings, names)
+    encoders = {}
+    if settings.output_format == "avro" and events and (registry := open_registry(settings)):
+        encoders = {topic: registry.writer(topic, event) for topic, event in events.items()}
     client = AIOKafkaProducer(
         **client_options(settings), enable_idempotence=True, metadata_max_age_ms=METADATA_AGE_MS
     )
     patches.never_expire(client)
     try:
         await client.start()
-        yield Producer(client, limits)
+        yield Producer(client, limits, encoders)
     except BaseException:
         await patches.abort(client)
         raise

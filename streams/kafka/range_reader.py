@@ -12,12 +12,13 @@ import orjson
 import uvloop
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from scorers.events.files import POSITION, Columns, DataSource
+from scorers.events.files import POSITION, DataSource
 from scorers.events.inputs import Event
 from scorers.events.parsing import Parser
+from scorers.events.tables import Columns
 from scorers.events.timestamps import epoch_seconds
 from scorers.progress import progress_bar
-from streams.errors import ServiceError, SettingsError
+from streams.errors import ServiceError, SettingsError, UndecodableError
 from streams.kafka import topics
 from streams.kafka.codecs import Codec
 from streams.kafka.connection import open_consumer
@@ -136,7 +137,7 @@ class TopicRange:
 
     def as_source(self, fields: Mapping[str, str]) -> DataSource:
         """Each row also gets its position, so that a reader can order an id's rows."""
-        codec = Codec(Parser(Event, {k: v for k, v in fields.items() if k == "id"}))
+        codec = Codec(Parser(Event, {k: v for k, v in fields.items() if k == "id"}), self.settings)
 
         def row(partition: int, record: Record) -> bytes:
             value, key = json_of(record, codec).strip(), codec.id_in_key(record.key)
@@ -162,9 +163,12 @@ async def _closed(runs: AsyncGenerator[Run, None]) -> None:
 
 
 def json_of(record: Record, codec: Codec[Any]) -> bytes:
-    """Return its value, or for a tombstone the event that means the same."""
-    if record.value is not None:
-        return record.value
+    """Return its value as JSON, or for a tombstone the event that means the same."""
+    try:
+        if (value := codec.as_json(record.value)) is not None:
+            return value
+    except UndecodableError as error:
+        return orjson.dumps({"error": str(error)})
     return orjson.dumps({"id": codec.id_in_key(record.key), "deleted": True})
 
 

@@ -34,7 +34,7 @@ def resend(
         return counts
     earliest = min(timestamp or 0 for timestamp in wanted.values())
     frozen = TopicRange.freeze(settings, topic, str(earliest / 1000) if earliest > 0 else None)
-    codec = Codec(parser)
+    codec = Codec(parser, settings)
 
     def every_record() -> Iterator[tuple[object, Version, tuple[TopicPartition, Record]]]:
         for run in frozen.runs():

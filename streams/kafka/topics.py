@@ -1,12 +1,18 @@
 """Create the topics, check that they exist, and learn their limits."""
 
+import contextlib
 from collections.abc import Collection
 from typing import NamedTuple
 
 from aiokafka import TopicPartition
 from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    IncompatibleBrokerVersion,
+    TopicAlreadyExistsError,
+    UnsupportedVersionError,
+    for_code,
+)
 
 from streams.errors import ServiceError, SettingsError
 from streams.kafka.connection import open_admin, open_consumer
@@ -67,10 +73,15 @@ class Limits(NamedTuple):
 
 
 async def configs(settings: Settings, names: Collection[str]) -> dict[str, dict[str, str]]:
-    """Return each topic's configuration, which is empty if this user may not read it."""
+    """Return each topic's configuration, which is empty if it cannot be read."""
     resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
     async with open_admin(settings) as admin:
-        responses = await admin.describe_configs(resources)
+        # Some services that speak Kafka's protocol lack this request.
+        responses = []
+        with contextlib.suppress(
+            IncompatibleBrokerVersion, UnsupportedVersionError, NotImplementedError
+        ):
+            responses = await admin.describe_configs(resources)
     return {name: {} for name in names} | {
         name: {entry[0]: entry[1] for entry in entries}
         for response in responses

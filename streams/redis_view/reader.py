@@ -38,7 +38,7 @@ class StoredPost(NamedTuple):
     def tally(self) -> Tally | None:
         if found := self.state.get("tally"):
             return Tally(
-                found["at"], found["score"], found["comments"], found["votes"], found["label"]
+                found["at"], found["score"], found.get("comments"), found["votes"], found["label"]
             )
         return None
 

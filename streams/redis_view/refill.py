@@ -19,8 +19,9 @@ from scorers.events.outputs import Marker, Ranked
 from scorers.events.timestamps import epoch_seconds
 from scorers.kinds import KINDS
 from streams import metrics
-from streams.errors import ServiceError, SettingsError
+from streams.errors import ServiceError, SettingsError, UndecodableError
 from streams.kafka import topics
+from streams.kafka.codecs import open_registry
 from streams.kafka.connection import METADATA_AGE_MS, open_consumer
 from streams.kafka.output_records import MARKER_HEADER, Outputs
 from streams.kafka.producer import Producer
@@ -45,6 +46,7 @@ class Refiller:
         self._check_event = TypeAdapter[Scored](KINDS[kind].scored).validate_python
         self._check_marker = TypeAdapter(Marker).validate_python
         self._check_rank = TypeAdapter(Ranked).validate_python
+        self._registry = open_registry(settings)
         self._ends: dict[TopicPartition, int] = {}
         self._evicted: int | None = None
         self._repair_at: float | None = None
@@ -194,21 +196,27 @@ class Refiller:
                 0,
             )
 
+    def _read(self, record: Record) -> Any:
+        value = record.value or b""
+        return orjson.loads(
+            self._registry.read(value) if self._registry and value[:1] == b"\0" else value
+        )
+
     def _meaning(self, topic: str, record: Record) -> Scored | None:
         """Return nothing for another kind's rejection, or for what feedscore did not write."""
         event: Any
         try:
             if topic == self._settings.ranked_topic:
-                return dict(self._check_rank(orjson.loads(record.value or b"")))
+                return dict(self._check_rank(self._read(record)))
             if record.value is None or topic == self._settings.rejected_topic:
                 event = self._check_marker(orjson.loads(dict(record.headers)[MARKER_HEADER]))
                 # A marker from 0.1 has no time. Its own record's is the nearest that is known.
                 event["source"].setdefault("timestamp", record.timestamp)
             else:
-                self._check_event(event := orjson.loads(record.value))
+                self._check_event(event := self._read(record))
                 epoch_seconds(event.get("created_at") or 0)
                 epoch_seconds(event["scored_at"])
             ours = event["source"]["topic"] == self._settings.topic(self._kind)
-        except (KeyError, ValueError):
+        except (KeyError, ValueError, UndecodableError):
             return None
         return event if ours else None

@@ -9,6 +9,7 @@ import orjson
 
 from scorers.errors import DataError
 from scorers.evaluation.datasets import leave_out
+from scorers.events.event_files import read_events
 from scorers.events.files import POSITION, DataSource
 from scorers.events.inputs import Deletion, Post, Rejection, Totals, Vote
 from scorers.events.parsing import Parser
@@ -89,7 +90,9 @@ def read_history(
 def _timed(source: DataSource, parser: Parser[Any], field_name: str) -> Iterator[tuple[Any, float]]:
     """Yield each event with its Kafka timestamp or, from a file, with its own time."""
     left_out, row = defaultdict[str, list[int]](list), 0
-    for values in source.batches(parser.columns, BATCH_BYTES):
+    for values in read_events(
+        source, "posts" if field_name == "created_at" else "votes", parser, BATCH_BYTES
+    ):
         for value, event in zip(values, parser.parse_all(values), strict=True):
             row += 1
             if isinstance(event, Rejection):

@@ -1,5 +1,6 @@
 """Put a replay's findings together, and judge its gate."""
 
+import logging
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -12,6 +13,8 @@ from scorers.evaluation.report import Row, Section
 from streams.replay import drift, quality
 from streams.replay.ledger import SCORED, STATES
 from streams.replay.rescoring import Rescoring
+
+log = logging.getLogger("feedscore")
 
 SHOWN_DISAGREEMENTS = 10
 ONE_ROW = {"counts", "gate", "shift", "masks", "settings"}
@@ -46,6 +49,14 @@ def report(
     counts = {"read": len(entries)} | dict(zip(STATES, states, strict=True))
     if not counts["votes"]:
         del counts["votes"]
+    for scorer, overlap in zip(rescoring.scorers, rescoring.overlaps, strict=True):
+        if overlap.share:
+            name = scorer.model.manifest.reference
+            notes = [
+                *notes,
+                f"{name} was trained on about {overlap.share:.0%} of this input, which flatters it",
+            ]
+            log.warning("%s", notes[-1])
     causes = [{"cause": cause, "records": count} for cause, count in ledger.causes.items()]
     sections = [
         Section("notes", "Notes", [{"note": note} for note in notes]),

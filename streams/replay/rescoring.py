@@ -8,8 +8,10 @@ from typing import Any
 from aiokafka import TopicPartition
 
 from scorers import Kind
+from scorers.evaluation.overlap import Overlap
 from scorers.events.corrections import Corrections
-from scorers.events.files import Columns, DataSource
+from scorers.events.event_files import read_events
+from scorers.events.files import DataSource
 from scorers.events.inputs import Outcome
 from scorers.reviews.dataset import sentence_labels
 from scorers.reviews.scorer import ReviewScorer
@@ -30,9 +32,9 @@ def topic_batches(topic_range: TopicRange, size: int) -> Iterator[Chunk]:
             yield Chunk(run.where, run.records[part], topic_id=topic_range.topic_id)
 
 
-def file_batches(source: DataSource, columns: Columns, size: int) -> Iterator[Chunk]:
+def file_batches(source: DataSource, kind: Kind, scorer: Scorer[Any]) -> Iterator[Chunk]:
     read = 0
-    for values in source.batches(columns, size):
+    for values in read_events(source, kind, scorer.parser, scorer.batch_bytes):
         numbers = range(read, read := read + len(values))
         yield Chunk(TopicPartition(source.name, 0), list(map(LocalRecord, numbers, values)))
 
@@ -52,6 +54,7 @@ class Rescoring:
         self,
         kind: Kind,
         scorers: list[Scorer[Any]],
+        codec: Codec[Any],
         cache: BatchCache | None,
         corrections: Mapping[str, Corrections] | None = None,
     ) -> None:
@@ -60,8 +63,9 @@ class Rescoring:
         Their labels are the `corrections`, or else the authors' marks.
         """
         self.kind, self.scorers, self._cache = kind, scorers, cache
-        self._corrections, self.codec = corrections, Codec(scorers[0].parser)
+        self._corrections, self.codec = corrections, codec
         self.ledger = Ledger(scorers[0].score_field, scorers[0].group_field)
+        self.overlaps = [Overlap(each.model.manifest.trained_on) for each in scorers]
         self.seconds = [0.0] * len(scorers)
         self.sentences = array("d")
         """For each: its record's number, its label, and both scores."""
@@ -69,6 +73,8 @@ class Rescoring:
     def run(self, batches: Iterator[Chunk], sinks: list[Sink]) -> None:
         for batch in batches:
             decoded = self.codec.decode(batch.records)
+            for overlap in self.overlaps:
+                overlap.add(e.get("text") or e.get("title") for e in decoded if isinstance(e, dict))
             outcomes, sentences = [], []
             for number, scorer in enumerate(self.scorers):
                 started = time.perf_counter()

@@ -45,9 +45,9 @@ def to_file(path: Path) -> Iterator[Sink]:
 
 
 @contextmanager
-def to_topic(settings: Settings, topic: str, codec: Codec[Any]) -> Iterator[Sink]:
+def to_topic(settings: Settings, topic: str, codec: Codec[Any], event: type) -> Iterator[Sink]:
     """The last model's scored events and tombstones, as a worker would publish them."""
-    with open_sender(settings, [topic]) as sender:
+    with open_sender(settings, [topic], {topic: event}) as sender:
 
         def publish(batch: Chunk, outcomes: list[list[Outcome]]) -> None:
             output_records = OutputRecords(

@@ -16,6 +16,8 @@ import uvloop
 
 from model_store.errors import FeedscoreError
 from scorers import Kind
+from scorers.events.outputs import Ranked
+from scorers.kinds import KINDS
 from scorers.scorer import LiveState
 from streams import metrics
 from streams.errors import ServiceError
@@ -92,7 +94,9 @@ async def _serve(settings: Settings, serving: Server, load: Loader) -> None:
             vital += map(_or_abort, forever)
             _expose(health, pipeline)
         gc.freeze()
-        async with open_producer(settings, settings.outputs) as producer:
+        events = {settings.scored_topic(kind): KINDS[kind].scored for kind in settings.served}
+        events |= {settings.ranked_topic: Ranked} if voted else {}
+        async with open_producer(settings, settings.outputs, events) as producer:
             if moderated:
                 health.moderation = Moderation(
                     settings, health.pipelines[Kind.REVIEWS], decisions, producer

@@ -27,6 +27,7 @@ class State(StrEnum):
     REDIS_UNAVAILABLE = "redis_unavailable"
     REFILLING_REDIS = "refilling_redis"
     WAITING_FOR_KAFKA = "waiting_for_kafka"
+    WAITING_FOR_REGISTRY = "waiting_for_registry"
     WAITING_FOR_ENCODER = "waiting_for_encoder"
     WEDGED = "wedged"
 
@@ -63,6 +64,9 @@ class Health:
         stages = dict(pipeline.stages.values())
         if now - stages.get("publish", now) > TIMEOUT_SECONDS:
             return State.WAITING_FOR_KAFKA
+        votes_wait = kind == Kind.POSTS and self.votes and self.votes.schemas.is_waiting
+        if pipeline.schemas.is_waiting or votes_wait:
+            return State.WAITING_FOR_REGISTRY
         if "open" in stages:
             return State.WAITING_FOR_ENCODER
         if not pipeline.writer.available:

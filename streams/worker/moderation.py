@@ -103,7 +103,8 @@ class Moderation:
                 return None, None
             async with aclosing(read_runs(consumer, {where: range(offset, offset + 1)})) as runs:
                 records = (await anext(runs)).records
-        for record, review in zip(records, self._pipeline.codec.decode(records), strict=True):
+        decoded = await asyncio.to_thread(self._pipeline.codec.decode, records)
+        for record, review in zip(records, decoded, strict=True):
             # A topic that was created anew has another record at this offset.
             is_same = entry["source"].get("timestamp") in (None, record.timestamp)
             if is_same and isinstance(review, dict) and str(review["id"]) == str(entry["id"]):

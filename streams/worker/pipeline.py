@@ -34,6 +34,7 @@ from streams.redis_view.writer import RedisWriter, ShardWrites
 from streams.settings import Settings
 from streams.worker.batcher import Batcher
 from streams.worker.large_records import LargeRecords
+from streams.worker.schemas import SchemaGate
 from streams.worker.shadow import Sample, Shadow
 
 log = logging.getLogger("feedscore")
@@ -66,7 +67,8 @@ class Pipeline:
         self, kind: Kind, scorer: Scorer[Any], writer: RedisWriter, settings: Settings
     ) -> None:
         self.kind, self.topic = kind, settings.topic(kind)
-        self.codec = Codec(scorer.parser)
+        self.codec = Codec(scorer.parser, settings)
+        self.schemas = SchemaGate(self.codec)
         self.backlog = Backlog(scorer.batch_bytes, BATCHES_AHEAD * scorer.batch_bytes)
         self.large = LargeRecords(scorer.large_bytes, scorer.batch_bytes, self.codec.output_key)
         self.batcher, self.writer = Batcher(kind, scorer), writer
@@ -87,7 +89,7 @@ class Pipeline:
     ) -> None:
         """Deliver one batch. It is acknowledged only once the broker has confirmed its output."""
         await self._until_open()
-        async with consumer.batch(backlog) as chunks:
+        async with self.schemas.batch(consumer, backlog) as chunks:
             aside: list[Chunk] = []
             if backlog is self.backlog and self.batcher.scorer.large_bytes < math.inf:
                 chunks, aside = self.large.split(chunks)
@@ -160,7 +162,9 @@ class Pipeline:
             its_outcomes = outcomes[done : (done := done + len(chunk.records))]
             output_records.add(chunk, its_outcomes)
             if self.shadow:
-                samples += self.shadow.sample(chunk, its_outcomes, self.batcher.scorer.score_field)
+                samples += self.shadow.sample(
+                    chunk, self.codec, its_outcomes, self.batcher.scorer.score_field
+                )
         score_of = itemgetter(self.batcher.scorer.score_field)
         records = chain.from_iterable(chunk.records for chunk in chunks)
         return ScoredBatch(

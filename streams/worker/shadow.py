@@ -23,6 +23,7 @@ from scorers.sizes import SizedQueue
 from streams import metrics
 from streams.kafka import topics
 from streams.kafka.backlog import Chunk
+from streams.kafka.codecs import Codec
 from streams.kafka.output_records import Route
 from streams.kafka.producer import Messages, Producer, open_producer
 from streams.process import when_orphaned
@@ -55,13 +56,15 @@ class Shadow:
         self._waiting: SizedQueue[list[Sample]] = SizedQueue()
         self._arrived = asyncio.Event()
 
-    def sample(self, chunk: Chunk, outcomes: list[Outcome], score_field: str) -> list[Sample]:
+    def sample(
+        self, chunk: Chunk, codec: Codec[Any], outcomes: list[Outcome], score_field: str
+    ) -> list[Sample]:
         """By a hash of the id, so that every revision of an item is in or out."""
         bar = self._settings.shadow_share * 2**32
         return [
             Sample(
                 record.key or id_,
-                record.value or b"",
+                codec.as_json(record.value) or b"",
                 event["source"],
                 {
                     name: event[name]

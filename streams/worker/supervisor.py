@@ -10,7 +10,7 @@ from pathlib import Path
 
 from scorers import Kind
 from streams.errors import ServiceError, SettingsError
-from streams.process import exit_on_error, prepare_process, when_orphaned
+from streams.process import exit_on_error, prepare_process, set_log_format, when_orphaned
 from streams.settings import USUAL_PORT, Settings
 
 Run = Callable[[Settings], None]
@@ -92,6 +92,7 @@ def _supervise(run: Run, shares: list[Settings]) -> None:
 
 def _work(run: Run, settings: Settings) -> None:
     prepare_process()
+    set_log_format(settings.log_format)
     when_orphaned(lambda: os.kill(os.getpid(), signal.SIGTERM))
     with exit_on_error():
         _run(run, settings)

@@ -24,6 +24,7 @@ from streams.redis_view.keys import shard_number
 from streams.redis_view.reader import RedisReader, StoredPost
 from streams.settings import Settings
 from streams.worker.pipeline import Pipeline
+from streams.worker.schemas import SchemaGate
 
 BATCH_BYTES = 200_000
 REFILL_PATIENCE_SECONDS = 2.0
@@ -36,7 +37,8 @@ class Votes:
     def __init__(self, settings: Settings, pipeline: Pipeline, producer: Producer) -> None:
         self._settings, self._pipeline, self._producer = settings, pipeline, producer
         self._ranking, self.reader = settings.ranking, RedisReader(settings)
-        self._codec = Codec[Any](Parser(cast(Any, Vote), settings.fields("votes")))
+        self._codec = Codec[Any](Parser(cast(Any, Vote), settings.fields("votes")), settings)
+        self.schemas = SchemaGate(self._codec)
         self.scales_key = f"{settings.redis_prefix}scales"
         self.backlog = Backlog(BATCH_BYTES, 4 * BATCH_BYTES)
         self.delivered = 0
@@ -49,7 +51,7 @@ class Votes:
 
     async def deliver(self, consumer: Consumer) -> None:
         """Deliver one batch from the votes topic."""
-        async with consumer.batch(self.backlog) as chunks:
+        async with self.schemas.batch(consumer, self.backlog) as chunks:
             now, totals = time.time(), defaultdict[str, list[Total]](list)
             for chunk in chunks:
                 bad: list[tuple[Record, Outcome]] = []
@@ -138,7 +140,7 @@ class Votes:
     def _tally(self, post: StoredPost, totals: list[Total]) -> Tally | None:
         """Return `None` if the totals change nothing."""
         if pending := post.state.get("pending"):
-            totals = [(pending["at"], pending["score"], pending["comments"]), *totals]
+            totals = [(pending["at"], pending["score"], pending.get("comments")), *totals]
         tally, changed, born = post.tally, None, post.born
         for total in sorted(totals, key=lambda total: total[0]) if len(totals) > 1 else totals:
             if newer := self._ranking.tally(tally, born, *total):

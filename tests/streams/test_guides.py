@@ -40,6 +40,7 @@ def test_rank_a_feed(follow, tmp_path):
     follow("rank-a-feed.md")
     feed = orjson.loads((tmp_path / "feed.json").read_bytes())["posts"]
     assert [post["id"] for post in feed] == ["t3_b", "t3_a"]
+    assert orjson.loads((tmp_path / "voted.json").read_bytes())["posts"][0]["id"] == "t3_a"
 
 
 def test_mask_reviews(follow, tmp_path, page):

@@ -1,0 +1,1 @@
+"""Confluent's Schema Registry: its API, and the formats in its framing."""
