@@ -65,19 +65,19 @@ def _turn(runner: Runner, kind: str, events: list[corpus.Event]) -> tuple[float,
     """The CPU and the wall time of a backlog, which is sent while the worker is frozen."""
     parent, output = psutil.Process(runner.worker.process.pid), runner.scored(kind)
     family, total = [parent, *parent.children(recursive=True)], runner.client.count(output)
-    with _frozen(family):
+    with frozen(family):
         runner.client.send(runner.topic(kind), events)
-        cpu, started = _cpu_seconds(family), time.monotonic()
+        cpu, started = cpu_seconds(family), time.monotonic()
     runner.client.wait_for(total + len(events), [output], runner.worker.check)
-    return _cpu_seconds(family) - cpu, time.monotonic() - started
+    return cpu_seconds(family) - cpu, time.monotonic() - started
 
 
-def _cpu_seconds(family: list[psutil.Process]) -> float:
+def cpu_seconds(family: list[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in family)
 
 
 @contextmanager
-def _frozen(family: list[psutil.Process]) -> Iterator[None]:
+def frozen(family: list[psutil.Process]) -> Iterator[None]:
     for process in family:
         process.suspend()
     yield

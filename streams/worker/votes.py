@@ -133,9 +133,12 @@ class Votes:
         posts = await self.reader.posts(ids)
         names = list({post.event["community"] for post in posts.values()})
         found = await self.reader.store.client.hmget(self.scales_key, names) if names else []
-        return posts, {
-            name: float(scale) for name, scale in zip(names, found, strict=True) if scale
+        # A flush loses the communities' scales, but a restored post still carries its own.
+        carried = {
+            p.event["community"]: p.state["tally"]["scale"] for p in posts.values() if p.tally
         }
+        stored = {name: float(scale) for name, scale in zip(names, found, strict=True) if scale}
+        return posts, carried | stored
 
     def _tally(self, post: StoredPost, totals: list[Total]) -> Tally | None:
         """Return `None` if the totals change nothing."""

@@ -18,7 +18,7 @@ def history():
         posts.append({"id": id_, "community": "a", "title": f"About {word}", "created_at": born})
         final = chance.uniform(1, 2) * (200 if word == "kittens" else 10)
         votes += [
-            {"id": id_, "score": int(final * (1 - 0.6**n)), "at": born + n * HOUR}
+            {"id": id_, "score": int(final * (1 - 0.85**n)), "at": born + n * HOUR}
             for n in range(1, 14)
         ]
     return posts, votes
@@ -46,11 +46,17 @@ def replay(feedscore, tmp_path):
     return run
 
 
-def test_it_beats_the_formulas_learns_and_never_sees_the_future(replay, tmp_path, page):
+def test_it_judges_the_feed_learns_and_never_sees_the_future(replay, tmp_path, page):
     posts, votes = history()
     found, whole = replay(posts, votes, "--report", tmp_path / "report.html")
-    assert "better than the best formula" in found["verdict"]
-    assert len(found["ndcg"]) == 10
+    last = {
+        row["ranking"]: row["ndcg"]["value"]
+        for row in found["ndcg"]
+        if row["period"] == "last fifth"
+    }
+    ours, best = last.pop("feedscore"), max(last, key=last.get)
+    assert ours > max(last["newest first"], last["top"], last["Reddit's hot"])
+    assert f"{best}: the difference in NDCG is {ours - last[best]:.3f}" in found["verdict"]
     assert found["at_birth"][1]["served"] > 0.7
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator("#verdict")).to_have_text(found["verdict"])

@@ -1,9 +1,14 @@
 """TLS, mutual TLS and SASL on a real broker; TLS and a password on a real Redis."""
 
+import asyncio
+import base64
 import signal
 import subprocess
+import threading
 import time
 import uuid
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import orjson
@@ -17,7 +22,9 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
+from load_tests.client import Client
 from load_tests.launch import WORKER, launch
+from streams.kafka import oauth
 from streams.local.processes import Server, claim_port
 from streams.local.programs import redis_server
 from streams.local.services import local_services
@@ -41,7 +48,10 @@ ssl.keystore.location={folder}/server.pem
 ssl.truststore.type=PEM
 ssl.truststore.location={folder}/ca.pem
 listener.name.mutual.ssl.client.auth=required
-sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
+listener.name.login.oauthbearer.sasl.jaas.config={security}.oauthbearer.OAuthBearerLoginModule \
+required unsecuredLoginStringClaim_sub="broker";
+listener.name.login.oauthbearer.connections.max.reauth.ms=60000
 listener.name.login.plain.sasl.jaas.config={security}.plain.PlainLoginModule required \
 user_ada="{password}";
 listener.name.login.scram-sha-256.sasl.jaas.config={security}.scram.ScramLoginModule required;
@@ -191,3 +201,59 @@ def test_the_documented_acls_are_enough_and_a_missing_one_is_named(secured, feed
     with launch(secured.services, WORKER, name, **chosen):
         done = feedscore("tail", "posts", "--from-start", "--count", 1, **variables(chosen))
     assert b"popularity" in done.stdout
+
+
+@pytest.fixture
+def token_server():
+    """It issues unsigned tokens, which the broker accepts and cuts off after four seconds."""
+    issued = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            form = self.rfile.read(int(self.headers["Content-Length"]))
+            login = base64.b64decode(self.headers["Authorization"].removeprefix("Basic "))
+            if (form, login) != (b"grant_type=client_credentials", f"ada:{PASSWORD}".encode()):
+                self.send_error(401)
+                return
+            claims = {"sub": "ada", "iat": (now := time.time()), "exp": now + 4}
+            parts = (base64.urlsafe_b64encode(orjson.dumps(p)) for p in ({"alg": "none"}, claims))
+            issued.append("".join(f"{part.decode().rstrip('=')}." for part in parts))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(orjson.dumps({"access_token": issued[-1], "expires_in": 4}))
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}", issued
+        server.shutdown()
+
+
+def test_a_worker_outlives_its_oauth_tokens(secured, feedscore, token_server):
+    (url, issued), name = token_server, uuid.uuid4().hex
+    login = {"kafka_sasl_mechanism": "OAUTHBEARER", "kafka_oauth_url": url}
+    chosen = settings(secured, "login", posts_topic=name, group=name, **login)
+    assert feedscore("topics", "create", "--partitions", 1, **variables(chosen)).returncode == 0
+    with (
+        closing(Client(secured.services.kafka)) as client,
+        launch(secured.services, WORKER, name, **chosen) as worker,
+    ):
+        before, sent = len(issued), 0
+        while len(issued) < before + 2:
+            client.send_raw(name, [("1", POST)])
+            client.wait_for(sent := sent + 1, [f"{name}.scored"], worker.check)
+            time.sleep(0.3)
+        worker.wait_until(lambda: client.lag(name, name) == 0)
+        assert worker.stop(signal.SIGTERM) == 0
+    done = feedscore("send", "posts", **variables(chosen | {"kafka_password": "wrong"}))
+    assert b"gave no token (HTTP Error 401" in done.stderr.splitlines()[-1]
+
+
+def test_an_msk_token_is_signed_for_the_brokers_region(monkeypatch):
+    for name in "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY":
+        monkeypatch.setenv(name, "testing")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    broker = "b-1.feed.abc123.c2.kafka.eu-west-1.amazonaws.com:9098"
+    tokens = oauth.tokens(Settings(kafka=broker, kafka_sasl_mechanism="aws-msk-iam"))
+    signed = base64.urlsafe_b64decode(asyncio.run(tokens.token()) + "==").decode()
+    assert "eu-west-1%2Fkafka-cluster" in signed
+    assert "X-Amz-Signature=" in signed
