@@ -29,7 +29,7 @@ from load_tests.field import FEEDSCORE, Runner, running
 from streams.local.services import PARTITIONS, Services, local_services
 from streams.settings import Settings
 
-TURN, ROUNDS = 20_000, 5
+TURN, ROUNDS = 20_000, 7
 VOTES_A_SECOND, PROBES = 2000, 500
 FIELDS = {"id": "string", "community": "string", "title": "string", "created_at": "long"}
 SCHEMA = {
@@ -46,6 +46,9 @@ def one_schema_registry() -> Iterator[str]:
             self.send_response(200)
             self.end_headers()
             self.wfile.write(orjson.dumps({"schema": orjson.dumps(SCHEMA).decode()}))
+
+        def log_message(self, *_: object) -> None:
+            """The figures are the only output."""
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

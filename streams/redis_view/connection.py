@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, ClassVar
 from weakref import WeakSet
 
+import hiredis
 import redis
 import redis.asyncio
 import redis.asyncio.cluster
@@ -33,6 +34,15 @@ URL_ADVICE = (
     "with a password %-encoded"
 )
 """It replaces the parser's message, which might quote part of a password."""
+
+
+class PacksScriptsAtOnce:
+    """redis-py checks each argument in Python, and a batch's script has thousands of keys."""
+
+    def pack_command(self, *arguments: Any) -> Any:
+        if arguments[0] == "EVALSHA":
+            return [hiredis.pack_command(arguments)]
+        return super().pack_command(*arguments)  # type: ignore[misc]
 
 
 def _client(url: str, library: Any, cluster: bool, connections: int = 64) -> Any:
@@ -113,6 +123,11 @@ class Store:
                 "redis_prefix: a brace would put every key on one master; leave it out"
             )
         self.client = _client(url, redis.asyncio, self.is_cluster)
+        if not self.is_cluster:
+            pool = self.client.connection_pool
+            pool.connection_class = type(
+                "Connection", (PacksScriptsAtOnce, pool.connection_class), {}
+            )
         self.shards = shards_for(prefix, self.is_cluster)
         self._open.add(self)
 

@@ -199,9 +199,8 @@ def birth(post: Scored, now: float) -> float:
     sent, created = post["source"].get("timestamp"), post.get("created_at")
     if sent is None:
         sent = epoch_seconds(post["scored_at"]) * 1000
-    return min(
-        now, sent / 1000 if sent > 0 else now, now if created is None else epoch_seconds(created)
-    )
+    born = sent / 1000 if 0 < sent < now * 1000 else now
+    return born if created is None or (created := epoch_seconds(created)) > born else created
 
 
 def doubt(review: Scored) -> float | bool:

@@ -7,8 +7,15 @@ for n, community in ipairs(config.communities) do feeds[community] = feed_at(7 +
 
 -- By id, with `false` for a post that has been taken out again.
 local placed = {}
+-- Posts come nearly in order of time, in which Redis sorts and inserts them fastest.
+local in_order = {}
 
-local function log2(value) return math.log(value) / math.log(2) end
+local function keep(post)
+  placed[post.id], in_order[#in_order + 1] = post, post
+end
+
+local log, LN2 = math.log, math.log(2)
+local function log2(value) return log(value) / LN2 end
 
 -- scorers/posts/ranking.py explains this.
 local function rank_of(born, popularity, tally)
@@ -38,13 +45,14 @@ local function place(id, post, state)
   if state.removed and state.removed.on then return unplace(id, post.community) end
   local prior, pinned = state.prior, state.pinned and state.pinned.on and state.pinned.ranked_at
   local rescored = prior and prior.ranked_at * 1000 > (scored_millis(post) or 0)
-  placed[id] = {
+  keep({
+    id = id,
     community = post.community,
     born = state.born,
     hot = rank_of(state.born, rescored and prior.popularity or post.popularity, state.tally),
     top = state.tally and state.tally.score,
     moves = true,
-  }
+  })
   if pinned then
     redis.call('ZADD', feeds[post.community].pinned, pinned, id)
     redis.call('EXPIRE', feeds[post.community].pinned, config.full_ttl)
@@ -96,10 +104,13 @@ local function add_best(ranks, times, posts, field)
   local bar, values, n = tonumber(last or '') or -math.huge, {}, 0
   if #posts > config.size then
     for _, post in ipairs(posts) do
-      if post[field] then n = n + 1; values[n] = post[field] end
+      local value = post[field]
+      if value and value >= bar then n = n + 1; values[n] = value end
     end
-    table.sort(values)
-    bar = math.max(bar, values[n - config.size + 1] or bar)
+    if n > config.size then
+      table.sort(values)
+      bar = values[n - config.size + 1]
+    end
   end
   local scores, dates, fallen = {}, {}, {}
   n = 0
@@ -143,10 +154,10 @@ end
 
 local function update_feeds()
   local all, by_community, any_voted = {}, {}, false
-  for id, post in pairs(placed) do
-    if post then
+  for _, post in ipairs(in_order) do
+    if placed[post.id] == post then
       local own = by_community[post.community] or {}
-      post.id, own.voted = id, own.voted or post.top ~= nil
+      own.voted = own.voted or post.top ~= nil
       by_community[post.community], own[#own + 1], all[#all + 1] = own, post, post
     end
   end

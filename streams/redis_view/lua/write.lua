@@ -102,7 +102,7 @@ for n, about in ipairs(outputs) do
   if about[1] == ENTRY and not (held[entry_key] or held[marker_key] or (is_post and held[state_key])) then
     set(entry_key, json)
     if is_post then
-      placed[id] = {community = about[2], born = about[4], hot = rank_of(about[4], about[3])}
+      keep({id = id, community = about[2], born = about[4], hot = rank_of(about[4], about[3])})
     elseif about[2] then
       set_doubt(id, about[2])
     end
