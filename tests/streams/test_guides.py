@@ -65,3 +65,9 @@ def test_own_model(follow, tmp_path):
     (tmp_path / "later.jsonl").write_bytes(b"\n".join(lines[2000:]))
     assert 'name="candidate"' in follow("own-model.md")
     assert "pairwise accuracy" in (tmp_path / "report.html").read_text()
+
+
+def test_postgres_feed(follow, tmp_path):
+    follow("postgres-feed.md")
+    [post] = orjson.loads((tmp_path / "feed.json").read_bytes())["posts"]
+    assert (post["id"], post["score"]) == (1, 80)
