@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from scorers.events.files import read_batches
-from streams.local.demo import SAMPLES
+from streams.local.traffic import SAMPLES
 
 Event = dict[str, Any]
 

@@ -56,6 +56,9 @@ def measure(services: Services, posts: list[corpus.Event]) -> dict[str, float]:
         ):
             client.send("posts", posts)
             client.wait_for(before + len(posts), ["posts.scored"], worker.check)
+            worker.wait_until(
+                lambda: store.exists(*(f"feedscore:post:{p['id']}" for p in posts)) == len(posts)
+            )
             ids = [post["id"] for post in random.Random(0).sample(posts, IDS)]
             keys, asked = [f"feedscore:post:{id_}" for id_ in ids], orjson.dumps({"ids": ids})
             one_post = orjson.dumps(posts[0])
@@ -72,7 +75,9 @@ def measure(services: Services, posts: list[corpus.Event]) -> dict[str, float]:
                 "feed_page": lambda: call(ours, f"/v1/feed?limit={PAGE}"),
                 "score_one_post": lambda: call(ours, "/v1/posts/score", one_post),
             }
-            answers = orjson.loads(calls["lookup"]()), orjson.loads(calls["feed_page"]())["posts"]
+            page = orjson.loads(call(ours, f"/v1/feed?limit={PAGE}&fold=false"))["posts"]
+            unranked = [{k: v for k, v in post.items() if k != "ranking"} for post in page]
+            answers = orjson.loads(calls["lookup"]()), unranked
             bare = [
                 [orjson.loads(each) for each in some] for some in (store.mget(keys), bare_page())
             ]

@@ -6,9 +6,9 @@ from load_tests.field import FEEDSCORE, PEERS
 from streams.commands.output import write_table
 
 TARGETS = {
-    "posts_vs_best_peer": "at least 3",
-    "posts_vs_plain_faust": "at least 10",
-    "reviews_vs_best_peer": "at least 2",
+    "posts_vs_best_peer": "at least 4",
+    "posts_vs_plain_faust": "at least 12",
+    "reviews_vs_best_peer": "at least 5",
     "posts_vs_peer_with_our_scorer": "at least 1.3",
     "two_processes_cost_vs_one": "about 1",
     "transport_cost_vs_bare_aiokafka": "at most 1.6",

@@ -22,6 +22,15 @@ def locate(name: str, folder: Path | None = None, revision: str | None = None) -
         ) from error
 
 
+def is_at_hand(encoder: Encoder | None) -> bool:
+    """Return whether a model can open with no download."""
+    from huggingface_hub import try_to_load_from_cache
+
+    return not encoder or isinstance(
+        try_to_load_from_cache(encoder.name, ENCODER, revision=encoder.revision), str
+    )
+
+
 def read(encoder: Encoder, folder: Path | None) -> bytes:
     path = locate(encoder.name, folder, encoder.revision)
     try:

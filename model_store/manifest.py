@@ -69,7 +69,7 @@ class Figure(Frozen):
     count: int
 
     def written(self) -> str:
-        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+        return f"{self.value:z.3f} ({self.low:z.3f} to {self.high:z.3f})"
 
 
 class Dataset(Frozen):

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from scorers.books.metrics import head_inputs
-from scorers.books.readability import INDICES
+from scorers.books.readability import INDEX_NAMES, INDICES
 from scorers.books.scorer import run_head
 from scorers.errors import DataError
+from scorers.evaluation.explain import rows_used
 from scorers.evaluation.report import Row, Section, bars
 from scorers.runtime.model import Model
 from scorers.runtime.tokenizers.tokens import Floats
@@ -29,7 +30,8 @@ def explain(model: Model, table: pd.DataFrame | None, title: str | None) -> list
     success, genres = run_head(model, *inputs)
     shown = books.genre.where(books.genre != "", pd.Series(genres).fillna("unknown"))
     gradients = list(_gradients(model, *inputs))
-    moves = {row["index"]: row["for_one_deviation"] for row in gradients}
+    moves = {INDEX_NAMES[row["index"]]: row["for_one_deviation"] for row in gradients}
+    most = max(moves, key=lambda name: abs(moves[name]))
     return [
         Section(
             "gradients",
@@ -38,8 +40,11 @@ def explain(model: Model, table: pd.DataFrame | None, title: str | None) -> list
             "The mean change in success for one unit of an index, and for one standard deviation "
             "among these books. The indices are closely related, so one alone says little.",
             (partial(bars, moves, "C0", "", "change in success for one deviation"),),
+            finding=f"{most} moves success most: by {moves[most]:+z.3f} for one deviation.",
+            names=INDEX_NAMES,
         ),
         _map(books.assign(genre=shown, success=success), inputs[0].mean(1)),
+        rows_used(table, len(books)),
     ]
 
 

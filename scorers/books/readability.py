@@ -8,7 +8,14 @@ from collections.abc import Sequence
 
 from scorers.runtime.tokenizers.subwords import WORD
 
-INDICES = ["fres", "fkg", "smog", "cli", "ari"]
+INDEX_NAMES = {
+    "fres": "Flesch reading ease",
+    "fkg": "Flesch-Kincaid grade",
+    "smog": "SMOG grade",
+    "cli": "Coleman-Liau index",
+    "ari": "Automated readability index",
+}
+INDICES = list(INDEX_NAMES)
 """Flesch reading ease, Flesch-Kincaid grade, SMOG, Coleman-Liau, automated readability."""
 
 VOWELS = re.compile("[aeiouy]+")

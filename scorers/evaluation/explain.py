@@ -20,7 +20,8 @@ MAX_ROWS = {"posts": 100_000, "reviews": 10_000}
 MAX_GROUPS = 8
 TOP = 20
 PRIOR_TEXTS = 10
-"""Added to each word's count of texts, so that a word seen once cannot top the list."""
+"""Added to each word's count of texts, which favours the words with more evidence."""
+MIN_TEXTS = 3
 FAITHFULNESS_TEXTS, MIN_WORDS = 2000, 7
 
 
@@ -30,13 +31,23 @@ def explain(model: Model, table: pd.DataFrame | None, title: str | None) -> list
     if table is None:
         return [_across_communities(model, title or "")]
     most = min(len(table), MAX_ROWS[model.manifest.kind])
+    data = rows_used(table, most)
     table = _read(model, table.sample(most, random_state=0).reset_index(drop=True))
     sections = [_top_words(table), _by_quartile(table), _faithfulness(model, table)]
     if model.manifest.kind == "posts":
         sections.insert(
             1, _across_communities(model, title or table.text[table.predicted.idxmax()])
         )
-    return sections
+    return [*sections, data]
+
+
+def rows_used(table: pd.DataFrame, used: int) -> Section:
+    split = ", ".join(table.split[table.presplit].unique()) or None
+    row = {"rows_used": used, "rows": len(table), "split": split}
+    of = (
+        f"{len(table):,} {split} rows" if split and table.presplit.all() else f"{len(table):,} rows"
+    )
+    return Section("data", "Data", [row], finding=f"This report uses {used:,} of {of}.")
 
 
 def _read(model: Model, table: pd.DataFrame) -> pd.DataFrame:
@@ -57,7 +68,11 @@ def _attended(rows: pd.DataFrame, count: int) -> list[tuple[str, float]]:
     for text, top in zip(rows.text, rows.top, strict=True):
         for start, end, weight in top:
             received[text[start:end].lower()] += weight
-    means = {word: total / (texts[word] + PRIOR_TEXTS) for word, total in received.items()}
+    means = {
+        word: total / (texts[word] + PRIOR_TEXTS)
+        for word, total in received.items()
+        if texts[word] >= MIN_TEXTS
+    }
     return sorted(means.items(), key=lambda entry: -entry[1])[:count]
 
 
@@ -93,13 +108,18 @@ def _top_words(table: pd.DataFrame) -> Section:
             }
             for (word, attention), other in zip(attended, best, strict=False)
         ]
-        colours = ["C1" if weights.get(word, 0) < 0 else "C0" for word, _ in attended[:15]]
+        colours = [_colour(weights.get(word)) for word, _ in attended[:15]]
         charts.append(partial(bars, dict(attended[:15]), colours, name, "mean attention"))
     note = (
         "Attention says that a word matters, not which way: blue words raise the score of a "
-        "one-hot logistic model fitted to the same rows, and orange ones lower it."
+        "one-hot logistic model fitted to the same rows, orange ones lower it, and grey ones have "
+        f"no labels to tell by. A word must be in {MIN_TEXTS} texts or more."
     )
     return Section("top_words", "Top words", rows, note, tuple(charts), by="group")
+
+
+def _colour(weight: float | None) -> str:
+    return "C2" if weight is None else "C1" if weight < 0 else "C0"
 
 
 def _across_communities(model: Model, title: str) -> Section:
@@ -152,7 +172,14 @@ def _faithfulness(model: Model, table: pd.DataFrame) -> Section:
         "How far a score moves when its top words are removed, and when as many random ones are. "
         "Attention is faithful as far as the difference lies above 0."
     )
-    return Section("faithfulness", "Is attention faithful?", rows, note, (chart,))
+    finding = "The texts are too short to test whether attention is faithful."
+    if rows:
+        lead = rows[0]["difference"]
+        finding = (
+            f"Attention {'proved' if lead.low > 0 else 'did not prove'} faithful: removing the top "
+            f"word moves a score by {lead.written()} more than removing a random one does."
+        )
+    return Section("faithfulness", "Is attention faithful?", rows, note, (chart,), finding=finding)
 
 
 def _removals(model: Model, table: pd.DataFrame) -> Iterator[Row]:

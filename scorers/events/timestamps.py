@@ -47,6 +47,9 @@ def _as_iso(text: str) -> str:
     with contextlib.suppress(ValueError):
         datetime.fromisoformat(text)
         return text
+    # Twitter's spelling has one reading, and the search for others costs ten times its post.
+    with contextlib.suppress(ValueError):
+        return datetime.strptime(text, "%a %b %d %H:%M:%S %z %Y").isoformat()
     match _readings(text) if len(text) <= MAX_DATE_CHARACTERS else []:
         case [only]:
             return only.removesuffix("T00:00:00")

@@ -177,7 +177,7 @@ def replay(
     if gate:
         settings.model_store.record_gate(scorers[-1].model.manifest, found.passed)
     if report:
-        write_page(report, found.heading, found.sections)
-    write_json(found.as_json()) if json else write_sections(found.sections)
+        write_page(report, found.heading, found.sections, found.verdict)
+    write_json(found.as_json()) if json else write_sections(found.sections, found.verdict)
     if not found.passed:
         raise Exit(GATE_FAILED)

@@ -194,7 +194,7 @@ def explain(
     json: AsJson = False,
 ) -> None:
     """Show what moves a model: its top words, or for books each readability index."""
-    from scorers.evaluation.report import write_page
+    from scorers.evaluation.report import verdict_of, write_page
 
     scorer, table = settings.scorer(kind, model), None
     if files or topic or not title:
@@ -202,11 +202,13 @@ def explain(
         table = _table(kind, sources, _read_options(settings, kind, labels, MAX_ROWS), split)
     sections = KINDS[kind].explain(scorer.model, table, title)
     if report:
-        write_page(report, f"What moves {scorer.model.manifest.reference}", sections)
+        write_page(
+            report, f"What moves {scorer.model.manifest.reference}", sections, verdict_of(sections)
+        )
     if json:
         write_json({"model": scorer.identity} | {each.key: each.rows for each in sections})
         return
-    write_sections(sections)
+    write_sections(sections, verdict_of(sections))
 
 
 def _sources(

@@ -1,7 +1,8 @@
 """The page at the worker's root, and the one call that keeps it up to date."""
 
-import time
 from collections.abc import Awaitable, Callable
+from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,13 @@ import orjson
 from aiohttp import web
 
 from scorers import Kind, MaskStyle
-from scorers.reviews.escapes import decoded
+from scorers.reviews.doubt import most_doubtful
+from scorers.reviews.escapes import ENTITIES, ESCAPES, decoded
 from scorers.reviews.read_markup import read_marks
 from scorers.text.spans import gaps
 from streams import metrics
-from streams.http.bodies import as_json
+from streams.http.bodies import RefusalError, as_json
+from streams.http.roster import Roster, Status
 from streams.redis_view.reader import RedisReader
 from streams.worker.health import Health
 
@@ -28,43 +31,55 @@ FILES = {
 FOR_ANY_PAGE = {"/spoilers.css", "/spoilers.js"}
 """These hold no data, and need no token."""
 SHOWN_CHARACTERS = 700
+QUEUE_SHOWN, LATEST_SHOWN, MAX_RECENT_IDS = 3, 5, 200
 
 
 class Dashboard:
     def __init__(self, health: Health, reader: RedisReader) -> None:
         self._health, self._reader = health, reader
+        self.roster = Roster(health, reader.store)
 
     def routes(self) -> list[web.RouteDef]:
         files = [web.get(path, _static(*file)) for path, file in FILES.items()]
-        return [*files, web.get("/dashboard.json", self.snapshot)]
+        return [
+            *files,
+            web.get("/dashboard.json", self.snapshot),
+            web.get("/dashboard/sentence", self.sentence),
+        ]
 
     async def snapshot(self, _: web.Request) -> web.Response:
+        workers = await self.roster.read()
+        queue = map(orjson.loads, await self._reader.queue(QUEUE_SHOWN))
         return as_json(
             {
-                "time": time.monotonic(),
                 "age_bounds": metrics.AGE.bounds,
-                "kinds": {kind.value: self._status(kind) for kind in self._health.settings.served},
-                "reviews": list(map(_without_spoilers, await self._latest(Kind.REVIEWS))),
-                "books": await self._latest(Kind.BOOKS),
+                "workers": {name: status for name, status in workers.items() if status["alive"]},
+                "reviews": list(map(_without_spoilers, await self._latest(Kind.REVIEWS, workers))),
+                "books": await self._latest(Kind.BOOKS, workers),
+                "queue": [_without_spoilers(each) | _doubtful(each) for each in queue],
             }
         )
 
-    async def _latest(self, kind: Kind) -> list[dict[str, Any]]:
-        """From Redis, so that what was edited or deleted does not linger here."""
-        pipeline = self._health.pipelines.get(kind)
-        ids = dict.fromkeys(reversed(pipeline.recent_ids)) if pipeline else {}
-        return [orjson.loads(entry) for entry in await self._reader.entries(kind, ids) if entry]
+    async def sentence(self, request: web.Request) -> web.Response:
+        """A moderator asks to read a doubtful sentence, which Redis may hold only masked."""
+        moderation = self._health.moderation
+        found = moderation and await moderation.source_text(request.query.get("id", ""))
+        if not found or not (doubtful := _doubtful(found[0])):
+            raise RefusalError(404, "this worker cannot find the review's text")
+        return as_json({"text": found[1][doubtful["start"] : doubtful["end"]]})
 
-    def _status(self, kind: Kind) -> dict[str, Any]:
-        pipeline, ages = self._health.pipelines.get(kind), metrics.AGE.counts.get(kind)
-        return {
-            "state": self._health.state(kind),
-            "lag": self._health.lag(kind),
-            "delivered": pipeline.delivered if pipeline else 0,
-            "model": pipeline and pipeline.batcher.scorer.identity,
-            "device": pipeline and pipeline.batcher.scorer.device,
-            "ages": [] if ages is None else ages.tolist(),
-        }
+    async def _latest(self, kind: Kind, workers: dict[str, Status]) -> list[dict[str, Any]]:
+        """Read them from Redis, so that what was edited or deleted does not linger here."""
+        lists = (status["kinds"].get(kind, {}).get("recent_ids", []) for status in workers.values())
+        ids = dict.fromkeys(islice(chain.from_iterable(map(reversed, lists)), MAX_RECENT_IDS))
+        entries = [orjson.loads(each) for each in await self._reader.entries(kind, ids) if each]
+        return sorted(entries, key=itemgetter("scored_at"), reverse=True)[:LATEST_SHOWN]
+
+
+def _doubtful(review: dict[str, Any]) -> dict[str, Any]:
+    """Return the sentence that has put a review in the queue."""
+    _, part = most_doubtful(review)
+    return {name: part[name] for name in ("start", "end", "masked", "spoiler")} if part else {}
 
 
 def _static(name: str, content_type: str) -> Callable[[web.Request], Awaitable[web.Response]]:
@@ -82,9 +97,18 @@ def _without_spoilers(review: dict[str, Any]) -> dict[str, Any]:
     text = text.replace("<br>", "\n") if style == MaskStyle.HTML else text
     hidden = read_marks(text, "none" if style == MaskStyle.PLACEHOLDER else style).hidden
     visible = [
-        decoded(text[start : min(end, SHOWN_CHARACTERS)]).text + "…" * (end > SHOWN_CHARACTERS)
+        _unescaped(text[start : min(end, SHOWN_CHARACTERS)], style) + "…" * (end > SHOWN_CHARACTERS)
         for start, end in gaps(hidden, 0, len(text))
         if start <= SHOWN_CHARACTERS
     ]
-    shown = {name: review.get(name) for name in ("id", "item_id", "spoiler", "out_of_scope")}
+    shown = {
+        name: review.get(name) for name in ("id", "revision", "item_id", "spoiler", "out_of_scope")
+    }
     return shown | {"visible": visible}
+
+
+def _unescaped(text: str, style: MaskStyle) -> str:
+    """Only Discord's style escapes with a backslash, and the placeholder's escapes nothing."""
+    if style == MaskStyle.PLACEHOLDER:
+        return text
+    return decoded(text, escapes=ESCAPES if style == MaskStyle.DISCORD else ENTITIES).text

@@ -1,5 +1,6 @@
 """Listen, let in only those who may come in, and answer every fault as JSON."""
 
+import asyncio
 import base64
 import contextlib
 import hmac
@@ -53,20 +54,23 @@ async def serving(health: Health) -> AsyncIterator[None]:
 
     reader = RedisReader(settings)
     app = web.Application(middlewares=[guard], client_max_size=MAX_EVENT_BYTES)
-    for routes in Api, FeedApi, ReviewApi, Dashboard:
+    for routes in Api, FeedApi, ReviewApi:
         app.add_routes(routes(health, reader).routes())
+    app.add_routes((dashboard := Dashboard(health, reader)).routes())
     # A cursor grows by six characters for each post that has been shown.
     line = 16_384 + 6 * settings.feed_size
     runner = web.AppRunner(
         app, max_line_size=line, access_log=None, shutdown_timeout=5, handler_cancellation=True
     )
     await runner.setup()
+    posting = asyncio.create_task(dashboard.roster.post_forever())
     try:
         site = web.SockSite(runner, _listen(settings))
         await site.start()
         log.info("dashboard and API at %s", site.name)
         yield
     finally:
+        posting.cancel()
         await runner.cleanup()
         await reader.close()
 

@@ -6,7 +6,6 @@ whatever reason, `refill.py` can therefore see and fill.
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -20,6 +19,7 @@ from aiokafka import TopicPartition
 from scorers import Kind
 from scorers.events.inputs import Scored
 from scorers.events.timestamps import epoch_seconds
+from scorers.reviews.doubt import most_doubtful
 from streams.kafka.output_records import Outputs
 from streams.redis_view import keys
 from streams.redis_view.cache import RedisCache
@@ -204,16 +204,9 @@ def birth(post: Scored, now: float) -> float:
 
 
 def doubt(review: Scored) -> float | bool:
-    """Return how near a sentence comes to the threshold, in log-odds, where the model decided."""
-    if "correction" in review:
-        return False
-    bar = _log_odds(review["threshold"])
-    own = (part for part in review["sentences"] if part.get("masked_by", "model") == "model")
-    return max((-abs(_log_odds(part["spoiler"]) - bar) for part in own), default=False)
-
-
-def _log_odds(chance: float) -> float:
-    return math.log((chance + 1e-4) / (1 - chance + 1e-4))
+    """Return a review's score in the moderators' queue, or `False` to keep it out."""
+    score, sentence = most_doubtful(review)
+    return sentence is not None and "correction" not in review and score
 
 
 def _field(where: TopicPartition) -> str:

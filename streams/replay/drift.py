@@ -116,9 +116,8 @@ def _drift(scores: dict[str, Any], times: Numbers) -> Section:
             row[f"{role}_mean"] = _mean(values[rows_in])
             row[f"{role}_stability_index"] = stability_index(values[periods[0]], values[rows_in])
         rows.append(row)
-    note = (
-        "Equal shares of the events, in order of time. Each index compares with the first period."
-    )
+    order = "in order of time" if times.any() else "in the order read, since they have no time"
+    note = f"Equal shares of the events, {order}. Each index compares with the first period."
     return Section("drift", "Drift", rows, note, (partial(_draw_drift, rows, list(scores)),))
 
 

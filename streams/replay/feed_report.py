@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.stats import spearmanr
 
 from scorers.evaluation.bootstrap import Measure, Numbers, Scores, compare, mean_of
-from scorers.evaluation.report import Row, Section
+from scorers.evaluation.report import Row, Section, relation
 from scorers.runtime.tokenizers.tokens import Ints
 from streams.replay.feed import HOUR, Feed, FeedReplay
 
@@ -187,14 +187,7 @@ def verdict(ranking: Section) -> str:
         return "No posts were followed for long enough to judge the feed."
     best = max(rows, key=lambda row: row["ndcg"].value)
     lead = best["feedscore_leads_by"]
-    how = (
-        "better than"
-        if lead.low > 0
-        else "worse than"
-        if lead.high < 0
-        else "not clearly apart from"
-    )
     return (
-        f"feedscore's feed is {how} the best formula, {best['ranking']}: "
+        f"feedscore's feed is {relation(lead)} the best formula, {best['ranking']}: "
         f"the difference in NDCG is {lead.written()}."
     )

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Sequence
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ EFFECTS = {SCORED: Effect.UPSERT, REJECTED: Effect.EVICT, DELETED: Effect.DELETE
 STATES = ["scored", "rejected", "deleted", "superseded", "votes"]
 VERSION = ["state", "revision", "partition", "offset", "timestamp", "by_key", "unrelated_key"]
 NO_REVISION = -1
+SHOWN_CHARACTERS = 300
 KEPT_DISAGREEMENTS = 500
 """More than are shown, since some will turn out to be superseded."""
 
@@ -64,8 +66,11 @@ class Ledger:
         entries = np.array(rows, ENTRY)
         gaps = np.abs(np.diff(entries["scores"])[:, 0])
         bar = self._disagreements[0][0] if len(self._disagreements) >= KEPT_DISAGREEMENTS else 0
-        for at in np.flatnonzero(gaps > bar).tolist():
-            found = float(gaps[at]), len(self) + at, self._shown(outcomes[0][at], outcomes[-1][at])
+        widest = np.argsort(-gaps, kind="stable")[:KEPT_DISAGREEMENTS]
+        for at in widest[gaps[widest] > bar].tolist():
+            [event] = codec.decode([chunk.records[at]])
+            shown = self._shown(event, outcomes[0][at], outcomes[-1][at])
+            found = float(gaps[at]), len(self) + at, shown
             full = len(self._disagreements) >= KEPT_DISAGREEMENTS
             (heapq.heappushpop if full else heapq.heappush)(self._disagreements, found)
         self._entries += entries.tobytes()
@@ -95,14 +100,15 @@ class Ledger:
         state = DELETED if isinstance(unscored, Deletion) else REJECTED
         return id_, revision, time, (0, 0), 0, (0, 0), state
 
-    def _shown(self, first: Any, second: Any) -> Row:
-        """A review's text stays out of the report, since it may be a spoiler."""
-        about = {name: first.get(name) for name in ("id", self._group_field)}
-        title = {"title": first["title"]} if "title" in first else {}
+    def _shown(self, event: Any, first: Any, second: Any) -> Row:
+        row = {name: first.get(name) for name in ("id", self._group_field)}
+        scores = {"model": first[self._score_field], "against": second[self._score_field]}
+        if "sentences" not in first:
+            return row | {"title": first.get("title")} | scores
+        # A review's score is its highest sentence's, so that is the one to judge.
+        top = max([*first["sentences"], *second["sentences"]], key=itemgetter("spoiler"))
         return (
-            about
-            | title
-            | {"model": first[self._score_field], "against": second[self._score_field]}
+            row | {"sentence": event["text"][top["start"] : top["end"]][:SHOWN_CHARACTERS]} | scores
         )
 
     def settle(self) -> np.ndarray:

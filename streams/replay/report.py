@@ -1,7 +1,7 @@
 """Put a replay's findings together, and judge its gate."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from scorers.evaluation.bootstrap import Comparison
-from scorers.evaluation.report import Row, Section
+from scorers.evaluation.report import Row, Section, relation
 from streams.replay import drift, quality
 from streams.replay.ledger import SCORED, STATES
 from streams.replay.rescoring import Rescoring
@@ -35,9 +35,11 @@ class Report:
     heading: str
     sections: list[Section]
     passed: bool
+    verdict: str
 
     def as_json(self) -> dict[str, Any]:
-        return {s.key: s.rows[0] if s.key in ONE_ROW else s.rows for s in self.sections}
+        found = {s.key: s.rows[0] if s.key in ONE_ROW else s.rows for s in self.sections}
+        return {"verdict": self.verdict} | found
 
 
 def report(
@@ -87,8 +89,37 @@ def report(
         verdict = _gate(asked, found.comparisons[0])
         passed = verdict["passed"]
         sections.insert(0, Section("gate", "Gate", [verdict]))
-    names = " against ".join(each.model.manifest.reference for each in rescoring.scorers)
-    return Report(f"Replay of {rescoring.kind}: {names}", sections, passed)
+    references = [each.model.manifest.reference for each in rescoring.scorers]
+    short = [each.model.manifest.name for each in rescoring.scorers]
+    names = short if len(set(short)) == len(short) else references
+    by_role = dict(zip(drift.ROLES, names, strict=False))
+    sections = [each if each.key == "models" else replace(each, names=by_role) for each in sections]
+    sentences = [f"The gate {'passed' if passed else 'FAILED'}."] if asked.gate else []
+    sentences.append(_finding(names, found.comparisons[0] if found else None, sections, counts))
+    heading = f"Replay of {rescoring.kind}: {' against '.join(references)}"
+    return Report(heading, sections, passed, " ".join(sentences))
+
+
+def _finding(
+    names: list[str], headline: Comparison | None, sections: list[Section], counts: Row
+) -> str:
+    if headline and (difference := headline.difference):
+        return (
+            f"{names[1]} is {relation(difference)} {names[0]}: "
+            f"the difference in {difference.measure} is {difference.written()}."
+        )
+    if headline:
+        return f"The {headline.model.measure} of {names[0]} is {headline.model.written()}."
+    for [shift] in (section.rows for section in sections if section.key == "shift"):
+        return (
+            f"The scores of {names[1]} differ from those of {names[0]} by "
+            f"{shift['mean_absolute_difference']:.3f} on average. "
+            "Add --labels to see which is better."
+        )
+    return (
+        f"{names[0]} scored {counts['scored']:,} of {counts['read']:,} records. "
+        "Add --labels to see how well."
+    )
 
 
 def _models(rescoring: Rescoring) -> Section:

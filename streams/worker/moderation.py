@@ -87,6 +87,12 @@ class Moderation:
         metrics.CORRECTIONS.labels(correction.action).inc()
         return await self._republish(entry, record) if entry and record else None
 
+    async def source_text(self, id_: str) -> tuple[Scored, str] | None:
+        """Return a review's entry and its unmasked text, while its topic still holds that."""
+        entry = await self._entry(id_)
+        _, review = await self._source(entry) if entry else (None, None)
+        return (entry, review["text"]) if entry and review else None
+
     async def _entry(self, id_: str) -> Scored | None:
         await self._pipeline.behind.flush()
         [entry] = await self._reader.entries(Kind.REVIEWS, [id_])

@@ -44,6 +44,10 @@ def test_explain(feedscore, tmp_path):
     )
     assert found["faithfulness"][0]["difference"]["low"] > 0
     assert (tmp_path / "a.html").read_text().count("<img") > 3
+    assert "Attention proved faithful" in (tmp_path / "a.html").read_text()
+    assert "uses 500 of 500 rows" in (tmp_path / "a.html").read_text()
+    for row in found["top_words"]:
+        assert sum(row["attended_word"] in p["title"].lower() for p in posts) >= 3
 
 
 def test_the_doctor_names_each_fault_with_its_fix(feedscore, services):

@@ -1,14 +1,20 @@
+import os
+import re
 import signal
 import socket
 import subprocess
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import psutil
+import pytest
 import redis
+from playwright.sync_api import expect
 
 from load_tests.client import Client
 from load_tests.launch import FEEDSCORE
-from streams.local.processes import claim_port
+from streams.local.processes import Child, claim_port
 from streams.settings import Settings
 
 
@@ -39,13 +45,22 @@ def test_a_port_in_use_is_named(feedscore):
     assert f"cannot listen on port {port}" in done.stderr.decode()
 
 
-def test_the_demo_ranks_posts_and_masks_reviews(feedscore):
-    done = feedscore("demo", "--seconds", 3, COLUMNS="300")
-    shown = done.stdout.decode()
-    assert done.returncode == 0, done.stderr.decode()
-    first_round = [line.split() for line in shown.splitlines() if line[:3].strip().isdigit()][:6]
-    assert [row[0] for row in first_round] == list("123456")
-    assert [row[1] for row in first_round] == sorted((row[1] for row in first_round), reverse=True)
+@pytest.mark.usefixtures("encoder")
+def test_the_demo_moves_and_takes_the_commands_that_it_prints(tmp_path, page):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    with Child("demo", [*FEEDSCORE, "demo"], tmp_path, {"COLUMNS": "300"}) as demo:
+        demo.wait_for_log("/v1/feed")
+        said = demo.log.read_text()
+        assert "simulated" in said
+        commands = said.partition("another terminal:")[2].partition("/v1/feed")
+        script = ["bash", "-ec", "".join(commands[:2])]
+        done = subprocess.run(script, env=os.environ | {"PATH": path}, capture_output=True)
+        assert (done.returncode, done.stdout[:9]) == (0, b'{"posts":'), done.stderr
+        demo.wait_for_log(" review, spoiler")
+        page.goto(re.search(r"is at (\S+)\. ", said)[1])
+        expect(page.locator("#feed li")).to_have_count(12)
+        expect(page.locator("#feed .note").first).to_contain_text("of its rank from votes")
+        expect(page.locator("#books .text")).to_have_text("The Ferry")
+        shown = demo.log.read_text()
     assert "[spoiler hidden]" in shown
-    assert "The dashboard is at http://127.0.0.1:" in shown
     assert "benefactor" not in shown

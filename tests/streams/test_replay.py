@@ -142,6 +142,29 @@ def test_the_report_stands_alone_and_keeps_text_as_text(feedscore, candidates, t
     widths = page.locator("img").evaluate_all("all => all.map(each => each.naturalWidth)")
     assert len(widths) == 3
     assert all(widths)
+    expect(page.locator("#verdict")).to_contain_text("of candidate differ from those of default by")
+    expect(page.locator("#scores td:first-child")).to_have_text(["default", "candidate"])
+    expect(page.locator("#drift p")).to_contain_text("they have no time")
+
+
+def test_a_failed_gate_is_said_first_and_a_disagreement_shows_its_sentence(
+    feedscore, candidates, tmp_path
+):
+    reviews = [
+        {"id": n, "text": f"Lovely prose. He dies on page {n}. ||Really.||"} for n in range(9)
+    ]
+    file = write(tmp_path / "r.jsonl", reviews)
+    options = ["--against", candidates["reviews"], "--labels", "marks", "--gate", "better"]
+    models = {"FEEDSCORE_MODELS": str(tmp_path / "models")}
+    done = feedscore("replay", "reviews", "--file", file, *options, **models)
+    assert done.returncode == 3
+    assert done.stdout.startswith(b"The gate FAILED. candidate is not clearly apart from default")
+    assert b"He dies on page" in done.stdout
+    assert b"-0.000" not in done.stdout
+    refused = feedscore("models", "promote", "reviews", candidates["reviews"], **models)
+    assert b"failed its last gate; to promote it anyway, add --force" in refused.stderr
+    forced = feedscore("models", "promote", "reviews", candidates["reviews"], "--force", **models)
+    assert (refused.returncode, forced.returncode) == (1, 0)
 
 
 @pytest.mark.parametrize(

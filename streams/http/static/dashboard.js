@@ -2,8 +2,9 @@
 
 const POLL_MILLISECONDS = 1000;
 const FEED_LENGTH = 12;
-const REVIEWS_SHOWN = 5;
+const POLL_TIMEOUT_MILLISECONDS = 3000;
 const BOOKS_SHOWN = 3;
+const COMMUNITIES_SHOWN = 8;
 const WINDOW_POLLS = 10;
 const CHART_POLLS = 60;
 
@@ -25,7 +26,10 @@ function shaded(node, share, title) {
 async function call(path, body) {
   // Not relative to the document, whose address may hold a password.
   const url = new URL(path, location.origin + location.pathname);
-  const response = await fetch(url, body && { method: "POST", body: JSON.stringify(body) });
+  const options = body
+    ? { method: "POST", body: JSON.stringify(body) }
+    : { signal: AbortSignal.timeout(POLL_TIMEOUT_MILLISECONDS) };
+  const response = await fetch(url, options);
   const content = await response.json();
   if (!response.ok) throw new Error(content.error);
   return content;
@@ -42,16 +46,29 @@ function decorated(text, spans, wrap) {
   return element("p", "text", ...nodes, slice(spans.at(-1)?.end ?? 0));
 }
 
+function age(seconds) {
+  const [unit, size] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, size]) => seconds >= size) ?? [];
+  return unit ? `${Math.floor(seconds / size)} ${unit} old` : "just now";
+}
+
+function rankNotes({ ranking, score }) {
+  if (!ranking) return [];
+  const share = Math.max(ranking.votes, 0) / (Math.max(ranking.votes, 0) + ranking.prior || 1);
+  const byVotes = ranking.votes < 0 ? "sunk by downvotes" : `${Math.round(100 * share)}% of its rank from votes`;
+  const why = ranking.pinned ? "pinned" : ranking.votes ? byVotes : "ranked by title and age";
+  return [age(ranking.age_seconds), `${score ?? "no"} votes`, why];
+}
+
 function postView(post) {
   const words = post.attention.toSorted((a, b) => a.start - b.start);
   const heat = (text, { weight }) => shaded(element("mark", "", text), weight, `attention ${weight}`);
-  const community = post.community + (post.known_community ? "" : " (new to the model)");
+  const community = post.community + (post.known_community || post.learnt ? "" : " (new to the model)");
   const score = element("p", "score", post.popularity.toFixed(2));
   return element(
     "div",
     "post",
     decorated(post.title, words, heat),
-    element("p", "note", community),
+    element("p", "note", [community, ...rankNotes(post)].join(" · ")),
     shaded(score, post.popularity, "expected percentile in its community"),
   );
 }
@@ -79,13 +96,34 @@ function maskedView(review) {
   return reviewView(review, element("p", "text", ...nodes.slice(1)), `${review.item_id ?? review.id}`);
 }
 
-// Redrawing an unchanged list would drop the reader's selection and tooltips.
+function queueView(review) {
+  const { id, revision, start, end } = review;
+  const sentence = element("p", "sentence");
+  const button = (label, act) => {
+    const onclick = () => act().catch((error) => sentence.replaceChildren(element("span", "error", error.message)));
+    return Object.assign(element("button", "quiet", label), { onclick });
+  };
+  const read = async () => sentence.replaceChildren((await call(`dashboard/sentence?${new URLSearchParams({ id })}`)).text);
+  const decide = (action) => () => call("v1/reviews/corrections", { id, revision, action, start, end });
+  const state = element("p", "note", `A sentence near the threshold is ${review.masked ? "hidden" : "shown"}.`);
+  const buttons = [button("Read", read), button("Hide", decide("hide")), button("Show", decide("show"))];
+  return element("div", "", maskedView(review), sentence, element("div", "decide", state, ...buttons));
+}
+
+function learningView({ community, learning: { labels, in_use, bundled, learnt } }) {
+  const agreement = `agreement with votes: ${learnt.toFixed(2)} learnt, ${bundled.toFixed(2)} bundled`;
+  const notes = [`${labels} posts`, agreement, in_use ? "in use" : "not yet in use"];
+  return element("div", "", element("p", "text", community), element("p", "note", notes.join(" · ")));
+}
+
+// Redrawing an unchanged row would drop the reader's selection, or a sentence that they have opened.
 const drawn = new Map();
 function drawList(id, items, view) {
-  const content = JSON.stringify(items);
-  if (drawn.get(id) === content) return;
-  drawn.set(id, content);
-  byId(id).replaceChildren(...items.map((item) => element("li", "", view(item))));
+  const before = drawn.get(id) ?? new Map();
+  const rows = items.map((item) => [JSON.stringify(item), item]);
+  const now = new Map(rows.map(([key, item]) => [key, before.get(key) ?? element("li", "", view(item))]));
+  drawn.set(id, now);
+  if (`${[...before.keys()]}` !== `${[...now.keys()]}`) byId(id).replaceChildren(...now.values());
 }
 
 const charts = new Map();
@@ -99,24 +137,27 @@ function drawFigure(id, value, label = number.format(value)) {
   byId(id).querySelector("path").setAttribute("d", `M-9,30${line}L99,30`);
 }
 
-const history = [];
-function drawFigures(now) {
-  const kinds = Object.keys(now.kinds);
-  // Counters that have gone down belong to a restarted worker.
-  if (kinds.some((kind) => history.at(-1)?.kinds[kind].delivered > now.kinds[kind].delivered)) {
-    history.length = 0;
-  }
-  history.push(now);
-  const then = history.length > WINDOW_POLLS ? history.shift() : history[0];
-  drawFigure("lag", sum(kinds.map((kind) => now.kinds[kind].lag)));
-  if (then === now) return;
+const statusesOf = (workers) => Object.values(workers).flatMap(({ kinds }) => Object.entries(kinds));
 
-  const grown = (kind, read) => (read(now.kinds[kind]) ?? 0) - (read(then.kinds[kind]) ?? 0);
-  for (const kind of kinds) {
-    drawFigure(`${kind}-rate`, grown(kind, (status) => status.delivered) / (now.time - then.time));
+const history = [];
+function drawFigures({ workers, age_bounds }) {
+  history.push(workers);
+  if (history.length > WINDOW_POLLS) history.shift();
+  drawFigure("lag", sum(statusesOf(workers).map(([, status]) => status.lag)));
+
+  // A process has a new name after a restart, so its counters only grow.
+  const spans = Object.entries(workers).flatMap(([name, now]) => {
+    const then = history.find((earlier) => name in earlier)[name];
+    const seconds = now.time - then.time;
+    const grown = (kind) => (read) => (read(now.kinds[kind]) ?? 0) - (read(then.kinds[kind]) ?? 0);
+    return seconds ? Object.keys(now.kinds).map((kind) => ({ kind, seconds, grown: grown(kind) })) : [];
+  });
+  for (const kind of ["posts", "reviews", "books"]) {
+    const rates = spans.filter((span) => span.kind === kind).map((span) => span.grown((s) => s.delivered) / span.seconds);
+    drawFigure(`${kind}-rate`, sum(rates), rates.length ? undefined : "–");
   }
-  const bounds = [...now.age_bounds, Infinity];
-  const counts = bounds.map((_, at) => sum(kinds.map((kind) => grown(kind, (s) => s.ages[at]))));
+  const bounds = [...age_bounds, Infinity];
+  const counts = bounds.map((_, at) => sum(spans.map(({ grown }) => grown((status) => status.ages[at]))));
   const bound = bounds.find((_, at) => sum(counts.slice(0, at + 1)) >= 0.99 * sum(counts));
   if (!sum(counts)) drawFigure("latency", 0, "–");
   else if (bound === Infinity) drawFigure("latency", bounds.at(-2), `> ${bounds.at(-2)} s`);
@@ -128,60 +169,71 @@ function drawState(text, ok) {
   byId("state").classList.toggle("ok", ok);
 }
 
-function drawHeader({ kinds }) {
-  const trouble = Object.values(kinds).find(({ state }) => !["idle", "scoring"].includes(state));
-  drawState(trouble?.state ?? "live", !trouble);
-  byId("models").textContent = Object.entries(kinds)
+function drawHeader({ workers }) {
+  const statuses = statusesOf(workers);
+  const trouble = statuses.find(([, { state }]) => !["idle", "scoring"].includes(state));
+  drawState(trouble?.[1].state ?? "live", !trouble);
+  const models = statuses
     .filter(([, status]) => status.model)
-    .map(([kind, { model, device }]) => `${kind}: ${model.name}@${model.version} on ${device ?? "standby"}`)
-    .join(" · ");
+    .map(([kind, { model, device }]) => `${kind}: ${model.name}@${model.version} on ${device ?? "standby"}`);
+  const count = Object.keys(workers).length;
+  byId("models").textContent = [...(count > 1 ? [`${count} processes`] : []), ...new Set(models)].join(" · ");
 }
 
 async function refreshFeed() {
-  const chooser = byId("community");
-  const chosen = chooser.selectedIndex;
-  const query = new URLSearchParams(chosen ? { community: chooser.value } : {});
-  query.set("limit", chosen ? FEED_LENGTH : 100);
+  const typed = byId("community").value;
+  const query = new URLSearchParams({ ...(typed && { community: typed }), limit: FEED_LENGTH });
   const { posts } = await call(`v1/feed?${query}`);
-  if (chosen !== chooser.selectedIndex) return;
-  const listed = new Set([...chooser.options].slice(1).map((option) => option.value));
-  for (const community of new Set(posts.map((post) => post.community))) {
-    if (!listed.has(community)) chooser.add(new Option(community, community));
-  }
-  drawList("feed", posts.slice(0, FEED_LENGTH), postView);
+  if (typed === byId("community").value) drawList("feed", posts, postView);
 }
 
-async function poll() {
+async function refreshCommunities() {
+  const { communities } = await call("v1/communities");
+  const listed = new Set([...byId("communities").options].map((option) => option.value));
+  const added = communities.filter(({ community }) => !listed.has(community));
+  byId("communities").append(...added.map(({ community }) => new Option("", community)));
+  const learnt = communities.filter(({ learning }) => learning).sort((a, b) => b.learning.labels - a.learning.labels);
+  drawList("learning", learnt.slice(0, COMMUNITIES_SHOWN), learningView);
+}
+
+async function poll(count = 0) {
   try {
     const snapshot = await call("dashboard.json");
     drawHeader(snapshot);
     drawFigures(snapshot);
-    drawList("reviews", snapshot.reviews.slice(0, REVIEWS_SHOWN), maskedView);
+    drawList("queue", snapshot.queue, queueView);
+    drawList("reviews", snapshot.reviews, maskedView);
     drawList("books", snapshot.books.slice(0, BOOKS_SHOWN), bookView);
-    await refreshFeed();
+    await Promise.all([refreshFeed(), count % 3 || refreshCommunities()]);
   } catch (error) {
-    drawState(error instanceof TypeError ? "worker unreachable" : error.message, false);
+    const causes = { TypeError: "worker unreachable", TimeoutError: "worker not answering" };
+    drawState(causes[error.name] ?? error.message, false);
+    for (const { id } of byId("figures").children) drawFigure(id, 0, "–");
   }
-  setTimeout(poll, POLL_MILLISECONDS);
+  setTimeout(poll, POLL_MILLISECONDS, count + 1);
 }
 
 async function tryText({ kind, text, community }) {
+  if (!text.trim()) throw new Error("There is no text to score.");
   if (kind === "posts") return postView(await call("v1/posts/score", { id: 0, community, title: text }));
   if (kind === "books") return bookView(await call("v1/books/score", { id: "Your text", text }));
   const review = await call("v1/reviews/score", { id: 0, text });
-  const judged = (part, { masked, spoiler }) =>
-    shaded(element("span", masked ? "flagged" : "", part), spoiler, `spoiler ${spoiler}`);
+  const judged = (part, { masked, spoiler }) => {
+    const content = masked ? element("details", "", element("summary", "mask", "SPOILER"), element("span", "flagged", part)) : part;
+    return shaded(element("span", "", content), spoiler, `spoiler ${spoiler}`);
+  };
   const hidden = review.sentences.some((part) => part.masked);
-  const verdict = hidden ? "red would be hidden" : "nothing to hide";
+  const verdict = hidden ? "click a mask to lift it" : "nothing to hide";
   return reviewView(review, decorated(text, review.sentences, judged), verdict);
 }
 
+let latestTry;
 byId("try").addEventListener("submit", async (event) => {
   event.preventDefault();
-  const answer = await tryText(Object.fromEntries(new FormData(event.target))).catch((error) =>
-    element("p", "error", error.message),
-  );
-  byId("answer").replaceChildren(answer);
+  byId("answer").replaceChildren(element("p", "note", "Scoring…"));
+  const attempt = (latestTry = tryText(Object.fromEntries(new FormData(event.target))));
+  const answer = await attempt.catch((error) => element("p", "error", error.message));
+  if (attempt === latestTry) byId("answer").replaceChildren(answer);
 });
-byId("community").addEventListener("change", () => refreshFeed().catch(() => {}));
+byId("community").addEventListener("input", () => refreshFeed().catch(() => {}));
 poll();
