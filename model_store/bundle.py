@@ -51,7 +51,7 @@ class Bundle:
         return cls(folder, manifest).with_metrics(manifest.metrics)
 
     def with_metrics(self, metrics: dict[str, list[Figure]]) -> "Bundle":
-        """For a bundle that is not yet in a store. Figures are no part of its version."""
+        """Add figures to a bundle that is not yet in a store. Its version does not change."""
         manifest = self.manifest.model_copy(update={"metrics": metrics})
         (self.folder / MANIFEST).write_text(manifest.model_dump_json() + "\n", encoding="utf-8")
         (self.folder / CARD).write_text(model_card(manifest), encoding="utf-8")

@@ -120,7 +120,7 @@ class Manifest(Frozen):
 
     @cached_property
     def version(self) -> str:
-        """A digest of all that decides a score."""
+        """Return a digest of all that decides a score."""
         deciding = (
             sorted(self.sha256.items()),
             self.window,
@@ -136,5 +136,5 @@ class Manifest(Frozen):
 
     @property
     def reference(self) -> str:
-        """How commands and the store name it."""
+        """Return the name by which commands and the store know it."""
         return f"{self.name}@{self.version}"

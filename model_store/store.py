@@ -67,7 +67,7 @@ class ModelStore:
         )
 
     def history(self, kind: str, name: str) -> list[str]:
-        """Each as `name@version`. A bundled model stays beneath whatever is promoted over it."""
+        """Return each `name@version`. A bundled model stays beneath those promoted over it."""
         if not re.fullmatch(NAME_PATTERN, name):
             return []
         if self._remote:
@@ -158,7 +158,7 @@ class ModelStore:
 
     @contextmanager
     def _changing(self, kind: str, name: str) -> Iterator[Path]:
-        """A scratch folder inside the name's own, for one writer at a time."""
+        """Yield a scratch folder inside the name's own, to one writer at a time."""
         check_name(name)
         folder = self.folder / kind / name
         try:

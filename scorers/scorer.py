@@ -79,7 +79,7 @@ class Scorer(ABC, Generic[E]):
         return max(self.cpu_batch_bytes, GPU_BATCH_BYTES * self.model.on_gpu)
 
     def score(self, records: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-        """One result for each record, in order: a scored event, or `{"error": cause}`."""
+        """Return one result for each record, in order: a scored event, or `{"error": cause}`."""
         if isinstance(records, Mapping | str):
             raise TypeError("score() takes a list of records")
         results: list[dict[str, Any]] = []

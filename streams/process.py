@@ -69,7 +69,7 @@ def _exit(cause: str) -> NoReturn:
 
 
 def when_orphaned(act: Callable[[], object]) -> None:
-    """In a child of `multiprocessing`, however its parent ends."""
+    """Call back in a child of `multiprocessing` when its parent ends, however it does."""
 
     def watch() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]

@@ -21,7 +21,7 @@ MIN_WORDS = 300
 class BookFeatures:
     @staticmethod
     def check(text: str) -> tuple[list[Span], list[str], Counter[str]]:
-        """The opening's sentences and words, if a model can judge it."""
+        """Return the opening's sentences and words, if a model can judge it."""
         spans = opening(text)
         sentences = [text[start:end] for start, end in spans]
         words = count_words(sentences)
@@ -44,13 +44,16 @@ class BookFeatures:
         self.passages = [(spans[first][0], spans[last - 1][1]) for first, last in self._chunks]
 
     def embeddings(self) -> Floats:
-        """The mean over each chunk. No other book shares a batch, so none can move the score."""
+        """Return the mean over each chunk.
+
+        No other book shares a batch, so none can move the score.
+        """
         pieces = self._model.read_pieces(self._pieces, {})[0]
         bounds = np.append(self._pieces.first_of_text, len(pieces))
         return np.stack([pieces[bounds[a] : bounds[b]].mean(0) for a, b in self._chunks])
 
     def counts(self, vocabulary: int, chunk: int | None = None) -> Floats:
-        """Of each token, in the whole opening or in one chunk."""
+        """Count each token, in the whole opening or in one chunk."""
         tokens = self._pieces.tokens
         first, last = (0, -1) if chunk is None else self._chunks[chunk]
         ids = tokens.ids[tokens.bounds[first] : tokens.bounds[last]]

@@ -36,7 +36,7 @@ def late_measures(outcomes: pd.DataFrame) -> Iterator[Measure]:
 
 
 def weighted_f1(scores: Scores, labels: Numbers) -> Statistic:
-    """The F1 of each class, weighted by its share."""
+    """Return the F1 of each class, weighted by its share."""
     cells = 2 * labels.astype(int) + (scores.values >= (scores.threshold or 0.5))
     return lambda drawn: _f1(*np.bincount(cells, drawn, minlength=4).tolist())
 

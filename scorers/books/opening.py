@@ -40,7 +40,7 @@ SENTENCE_END = re.compile(
 
 
 def opening(text: str) -> list[Span]:
-    """Its sentences, as offsets into `text`."""
+    """Return the opening's sentences, as offsets into `text`."""
     text = text[:MAX_BOOK_CHARACTERS]
     start = header.end() if (header := HEADER_END.search(text)) else 0
     start = credits.end() if (credits := CREDITS.match(text, start)) else start

@@ -23,7 +23,7 @@ SILENT = re.compile(r"(?:[^aeiouyl]e|[aeiouyl]le|[^aeiouydt]ed|[^aeiouyscxzghl]e
 
 
 def syllables(word: str) -> int:
-    """From the spelling: runs of vowels, less a silent ending."""
+    """Count the runs of vowels, less a silent ending."""
     return max(len(VOWELS.findall(word)) - bool(SILENT.search(word)), 1)
 
 
@@ -32,7 +32,7 @@ def count_words(sentences: Sequence[str]) -> Counter[str]:
 
 
 def readability(words: Counter[str], sentences: int) -> list[float]:
-    """In the order of `INDICES`."""
+    """Return the indices, in the order of `INDICES`."""
     total = words.total()
     beats = [(syllables(word), count) for word, count in words.items()]
     per_word = sum(each * count for each, count in beats) / total

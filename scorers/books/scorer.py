@@ -25,21 +25,21 @@ class BookScorer(Scorer[Book]):
 
     def _score(self, events: list[Book], stamp: Scored) -> list[Outcome]:
         texts = [book["text"][:MAX_BOOK_CHARACTERS] for book in events]
-        verdicts = cached(self._judge, texts, self.model, self.cache)
+        results = cached(self._score_texts, texts, self.model, self.cache)
         return [
             {name: value for name, value in book.items() if name != "text"}
-            | verdicts[text]
-            | {"passages": [_with_excerpt(each, text) for each in verdicts[text]["passages"]]}
+            | results[text]
+            | {"passages": [_with_excerpt(each, text) for each in results[text]["passages"]]}
             | stamp
             for book, text in zip(events, texts, strict=True)
         ]
 
-    def _judge(self, texts: list[str]) -> dict[str, Scored]:
+    def _score_texts(self, texts: list[str]) -> dict[str, Scored]:
         # All are digested first, so that one that is refused wastes no time in the encoder.
         features_by_text = {text: BookFeatures(self.model, text) for text in texts}
-        return {text: self._verdict(features) for text, features in features_by_text.items()}
+        return {text: self._result(features) for text, features in features_by_text.items()}
 
-    def _verdict(self, features: BookFeatures) -> Scored:
+    def _result(self, features: BookFeatures) -> Scored:
         """An effect is how much lower the score would be without that passage or index."""
         model, chunks = self.model, features.embeddings()
         counts, passages = (
@@ -81,7 +81,7 @@ class BookScorer(Scorer[Book]):
 def run_head(
     model: Model, chunks: Floats, counts: Floats, readability: Floats
 ) -> tuple[NDArray[np.float64], list[str | None]]:
-    """Each row's probability of success, and its genre if the model has learnt any."""
+    """Return each row's probability of success, and its genre if the model has learnt any."""
     assert model.context
     logits, genres = model.context.run(chunks=chunks, counts=counts, readability=readability)
     if not np.isfinite(logits).all():

@@ -44,7 +44,7 @@ class Comparison(Frozen):
 
 
 def compare(measures: Iterable[Measure], *scores: Scores) -> list[Comparison]:
-    """For one model or two. A measure that the data leaves undefined is dropped."""
+    """Measure one model or two. A measure that the data leaves undefined is dropped."""
     comparisons = []
     for measure in measures:
         with np.errstate(all="ignore"):
@@ -63,7 +63,7 @@ def estimate(measures: Iterable[Measure], scores: Scores) -> list[Figure]:
 
 
 def _resampled(measure: Measure, statistics: list[Statistic]) -> Numbers:
-    """A column for each statistic. The first row is the data as it is."""
+    """Return a column for each statistic. The first row is the data as it is."""
     random, units = np.random.default_rng(0), len(measure.clusters)
     clusters = measure.clusters.max() + 1
     rows = [[statistic(np.ones(units)) for statistic in statistics]]
@@ -85,7 +85,7 @@ def _figure(measure: Measure, draws: Numbers) -> Figure:
 def on_rows(
     statistic: Callable[[Scores, Numbers], Statistic], labels: pd.Series, scores: Scores
 ) -> Statistic:
-    """On the rows that `labels` has in its index."""
+    """Build a measure on the rows that `labels` has in its index."""
     return statistic(Scores(scores.values[labels.index], scores.threshold), labels.to_numpy())
 
 

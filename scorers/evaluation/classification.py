@@ -9,7 +9,8 @@ from scorers.evaluation.bootstrap import Numbers, Scores, Statistic
 
 
 def _by_score(scores: Scores, labels: Numbers) -> Callable[[Numbers], tuple[Any, Any]]:
-    """The weight of spoilers and of clean text at each distinct score, from the highest down.
+    """Return the weight of spoilers and of clean text at each distinct score, from the highest
+    down.
 
     Sorted once: scikit-learn's measures would sort again for each resample.
     """

@@ -63,7 +63,7 @@ Reader = Callable[[DataSource, ReadOptions], pd.DataFrame]
 def records(
     source: DataSource, names: Names, required: list[str], fields: Mapping[str, str]
 ) -> Iterator[RawRow]:
-    """Under our names, each with its `row` number. What is no JSON object is counted and left."""
+    """Read records under our names, with `row` numbers. Non-objects are counted and skipped."""
     mapping = FieldMap(fields, {**COMMON_NAMES, **names})
     schema = TypedDict("Row", dict.fromkeys(mapping.usual, Any), total=False)  # type: ignore[misc]
     parse, unreadable = mapping.validator(schema), []
@@ -89,7 +89,7 @@ def leave_out(source: DataSource, rows: list[int], reason: str) -> None:
 def latest_sample(
     source: DataSource, found: Iterator[RawRow], size: Callable[[RawRow], int], most: int
 ) -> list[RawRow]:
-    """The last revision of each id, less what was deleted.
+    """Return the last revision of each id, less what was deleted.
 
     Memory holds no more than `most` rows: past that, an ever smaller random share of ids is kept.
     """
@@ -153,7 +153,7 @@ def number(value: Any) -> float:
 def converted(
     source: DataSource, table: pd.DataFrame, column: str, to: Callable[[Any], Any]
 ) -> Any:
-    """A column's values; NaN for an empty cell."""
+    """Return a column's values; NaN for an empty cell."""
     cells = table[column].tolist() if column in table else [None] * len(table)
     return [
         np.nan
@@ -186,7 +186,7 @@ def _converted(
 def late_labels(
     source: DataSource, names: Names, label: str, fields: Mapping[str, str]
 ) -> pd.Series:
-    """The last value for each id, under the hash of the id as text."""
+    """Return the last value for each id, under the hash of the id as text."""
     ids, values = array("q"), array("d")
     for record in records(source, names, ["id", label], fields):
         if "id" in record and record.get(label, "") != "":
@@ -204,7 +204,7 @@ def labels_of(ids: pd.Series, source: DataSource, names: Names, label: str) -> n
 
 
 def splits(source: DataSource, table: pd.DataFrame, by: str, groups: pd.Series) -> pd.Series:
-    """The file's own, or else 80%, 10% and 10%: of time within each group, or of whole groups."""
+    """Use the file's split, or else 80/10/10: of time in each group, or of whole groups."""
     if table.presplit.any():
         named = converted(source, table.fillna({"split": "?"}), "split", _split_name)
         return pd.Series(named, table.index)
@@ -228,7 +228,7 @@ def _split_name(value: object) -> str:
 
 
 def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """One table, with its rows and documents numbered afresh."""
+    """Return one table, with its rows and documents numbered afresh."""
     table = pd.concat([each.assign(part=n) for n, each in enumerate(tables)], ignore_index=True)
     opens = (table.document.diff() != 0) | (table.part.diff() != 0)
     return table.assign(document=opens.cumsum() - 1).drop(columns="part")

@@ -51,7 +51,7 @@ def rows_used(table: pd.DataFrame, used: int) -> Section:
 
 
 def _read(model: Model, table: pd.DataFrame) -> pd.DataFrame:
-    """Adds each text's score when read alone, and its top words as (start, end, weight)."""
+    """Add each text's score when read alone, and its top words as (start, end, weight)."""
     scores, tops = [], []
     for readings in inference.readings(model, table):
         top = readings.words
@@ -62,7 +62,7 @@ def _read(model: Model, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _attended(rows: pd.DataFrame, count: int) -> list[tuple[str, float]]:
-    """The words with the most attention for each text that they are in."""
+    """Return the words with the most attention for each text that they are in."""
     texts = Counter(word for text in rows.text for word in set(WORD.findall(text.lower())))
     received: dict[str, float] = Counter()  # type: ignore[assignment]
     for text, top in zip(rows.text, rows.top, strict=True):
@@ -77,7 +77,7 @@ def _attended(rows: pd.DataFrame, count: int) -> list[tuple[str, float]]:
 
 
 def _logistic_weights(rows: pd.DataFrame) -> dict[str, float]:
-    """Of a one-hot model of which texts lie above the median label."""
+    """Fit a one-hot model of which texts lie above the median label."""
     from sklearn.feature_extraction.text import CountVectorizer
     from sklearn.linear_model import LogisticRegression
 

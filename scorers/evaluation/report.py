@@ -46,7 +46,7 @@ class Section:
     """What people are shown in place of a key that JSON keeps, such as a model's role."""
 
     def tables(self) -> Iterator[tuple[str, list[str], list[list[str]]]]:
-        """Each with its caption and header."""
+        """Yield each table with its caption and header."""
         for caption, group in groupby(self.rows, lambda row: row.get(self.by or "", "")):
             rows = list(group)
             columns = [name for name in rows[0] if name != self.by]
@@ -92,7 +92,7 @@ def bars(values: dict[str, float], colours: Any, title: str, label: str, axes: A
 
 
 def write_page(path: Path, heading: str, sections: list[Section], verdict: str = "") -> None:
-    """With no script, and nothing to fetch."""
+    """Write one HTML file, with no script and nothing to fetch."""
     import jinja2
 
     source = Path(__file__).with_name("report.html").read_text(encoding="utf-8")

@@ -139,7 +139,7 @@ Outcome = Scored | Unscored
 
 
 def as_result(outcome: Outcome) -> dict[str, Any]:
-    """The form in which `feedscore score` and the Python API give an outcome."""
+    """Return the form in which `feedscore score` and the Python API give an outcome."""
     if isinstance(outcome, Rejection):
         return {"error": outcome.cause} | ({} if outcome.id is None else {"id": outcome.id})
     if isinstance(outcome, Deletion):

@@ -46,7 +46,6 @@ class Parser(Generic[E]):
         required = schema.__required_keys__  # type: ignore[attr-defined]
         self.mapping = mapping = FieldMap(fields)
         self.required: frozenset[str] = required
-        self.columns = mapping.columns(sorted(required))
         """What a CSV file must have."""
         self.prose = schema is Book
         """Whether a plain text file is an event."""
@@ -98,7 +97,7 @@ class Parser(Generic[E]):
         return None
 
     def head(self, value: bytes) -> Event | None:
-        """The fields that every kind has, if those are valid."""
+        """Return the fields that every kind has, if those are valid."""
         try:
             return self._head(value)
         except ValidationError:
@@ -112,7 +111,7 @@ def _upsert_or_delete(event: Any) -> Any:
 
 
 def cause_of(error: ValidationError) -> str:
-    """Names each field at fault. It never quotes the value, which may be a spoiler."""
+    """Name each field at fault, but never its value, which may be a spoiler."""
     causes = []
     for fault in error.errors(include_url=False):
         message = fault["msg"].removeprefix("Value error, ")

@@ -99,7 +99,7 @@ class _TsvReader:
 
 
 def _find_header(lines: Iterator[str], columns: Columns) -> tuple[int, list[str], str, bool]:
-    """The first line that names every column, and whether a space follows its separators."""
+    """Return the first line that names every column, and whether a space follows its separators."""
     for number, line in enumerate(islice(lines, LINES_BEFORE_HEADER), 1):
         for separator in SEPARATORS:
             cells = csv.reader([line], delimiter=separator, skipinitialspace=True)

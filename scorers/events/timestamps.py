@@ -15,7 +15,7 @@ ZONE_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)", re.IGNORECASE)
 
 
 def epoch_seconds(time: object) -> float:
-    """From a date (UTC unless it says otherwise), or from an epoch time in any usual unit."""
+    """Read a date (UTC unless it says otherwise), or an epoch time in any usual unit."""
     if type(time) is int and 0 <= time < LAST_EPOCH_SECOND:
         return time
     if isinstance(time, str) and not _is_number(time):

@@ -108,7 +108,9 @@ def percentiles(posts: pd.DataFrame, groups: list[pd.Series]) -> pd.Series:
 
 
 def _headline_tests(source: DataSource, arms: pd.DataFrame) -> pd.DataFrame:
-    """A row for each headline in each `contest`: one test's arms that showed the same picture."""
+    """Return a row for each headline in each `contest`: one test's arms that showed the same
+    picture.
+    """
     for column in "impressions", "clicks", "test_week":
         arms[column] = converted(source, arms, column, number)
     arms = arms[~arms.test_week.between(*FAULTY_UPWORTHY_WEEKS)]

@@ -22,7 +22,7 @@ predict = inference.predict
 
 
 def measures(posts: pd.DataFrame) -> Iterator[Measure]:
-    """The table's index must count its rows from 0."""
+    """Measure each source that has both spoilers and clean text. The index counts from 0."""
     posts = posts[posts.label.notna()]
     if "contest" in posts:
         for source, headlines in posts[posts.contest.notna()].groupby("source"):
@@ -55,7 +55,7 @@ def late_measures(outcomes: pd.DataFrame) -> Iterable[Measure]:
 
 
 def contests(posts: pd.DataFrame) -> Ints:
-    """(winner, loser) rows among one community's posts, as Weissburg et al. pair them."""
+    """Return (winner, loser) rows among one community's posts, as Weissburg et al. pair them."""
     posts = posts[(posts.score >= 2) & posts.created_at.notna()]
     posts = posts.sort_values("created_at", kind="stable")
     times, scores = posts.created_at.to_numpy(), posts.score.to_numpy()
@@ -94,7 +94,7 @@ def _pairwise(name: str, groups: list[Ints]) -> Measure:
 
 
 def _spearman(name: str, posts: pd.DataFrame) -> Measure:
-    """Against the percentile in the community. Resamples keep the ranks of the whole."""
+    """Correlate with the percentile in the community. Resamples keep the whole's ranks."""
     rows, truth = posts.index.to_numpy(), posts.label.rank(pct=True).to_numpy()
 
     def of(scores: Scores) -> Statistic:
@@ -111,7 +111,7 @@ def _spearman(name: str, posts: pd.DataFrame) -> Measure:
 
 
 def _ndcg(name: str, posts: pd.DataFrame) -> Iterator[Measure]:
-    """Of each community's posts on each day, with the percentile as the gain."""
+    """Measure each community's posts on each day, with the percentile as the gain."""
     days = posts.groupby(
         [posts.community, posts.created_at.fillna(0) // DAY_SECONDS], observed=True
     )
@@ -133,7 +133,7 @@ def _ndcg(name: str, posts: pd.DataFrame) -> Iterator[Measure]:
 
 
 def _headline_measures(source: str, headlines: pd.DataFrame) -> Iterator[Measure]:
-    """Over every pair in a contest, and over those whose click rates differ at p < 0.05."""
+    """Measure every pair in a contest, and those whose click rates differ at p < 0.05."""
     rate, shown = headlines.label.to_dict(), headlines.impressions.to_dict()
     rows = []
     for contest, arms in enumerate(headlines.groupby("contest").groups.values()):

@@ -21,7 +21,7 @@ predict = inference.predict
 
 
 def measures(sentences: pd.DataFrame) -> Iterator[Measure]:
-    """For each source that has both spoilers and clean text. The index must count rows from 0."""
+    """Measure each source that has both spoilers and clean text. The index counts from 0."""
     for source, rows in sentences[sentences.label.notna()].groupby("source", sort=False):
         if rows.label.nunique() == 2:
             clusters = pd.factorize(rows.cluster)[0]
@@ -45,7 +45,7 @@ def _clean_reviews_masked(source: str, sentences: pd.DataFrame) -> Iterator[Meas
 
 
 def late_measures(outcomes: pd.DataFrame) -> Iterator[Measure]:
-    """All of them on the whole, and the headline on the items with the most spoilers."""
+    """Take every measure on the whole, and the first on the items with the most spoilers."""
     table = outcomes.assign(label=(outcomes.value > 0) * 1.0, cluster=outcomes.record)
     yield from measures(table.assign(source="all"))
     found = table[table.group != ""].groupby("group", observed=True).label.sum()
@@ -55,7 +55,7 @@ def late_measures(outcomes: pd.DataFrame) -> Iterator[Measure]:
 
 
 def calibration_error(scores: Scores, labels: Numbers) -> Statistic:
-    """The mean gap between probability and frequency, over bins of equal size."""
+    """Return the mean gap between probability and frequency, over bins of equal size."""
     bins, gaps = _bins(scores.values), scores.values - labels
     return lambda drawn: np.abs(np.bincount(bins, drawn * gaps)).sum() / drawn.sum()
 

@@ -19,7 +19,7 @@ MAX_TOKENS = 300_000
 """A million characters of English come to about 230,000."""
 
 Word = tuple[int, int, float]
-Verdicts = list[tuple[int, int, float, float | None, OutOfScope | None, list[Word]]]
+Results = list[tuple[int, int, float, float | None, OutOfScope | None, list[Word]]]
 """Offsets count in the visible text, and a word's from the start of its sentence."""
 ModelInput = tuple[str, tuple[str, ...]]
 """A visible text, and the fields of its review that the model reads beside it."""
@@ -49,7 +49,7 @@ def score_sentences(
     model: Model, cache: Cache | None, reviews: list[tuple[VisibleText, tuple[str, ...]]]
 ) -> list[list[Sentence]]:
     distinct = dict.fromkeys((visible.text, metadata) for visible, metadata in reviews)
-    verdicts = cached(partial(_run_model, model), list(distinct), model, cache)
+    results = cached(partial(_run_model, model), list(distinct), model, cache)
     return [
         [
             Sentence(
@@ -60,13 +60,13 @@ def score_sentences(
                 scope,
                 [(*visible.in_original(start + a, start + b), weight) for a, b, weight in words],
             )
-            for start, end, spoiler, outcome, scope, words in verdicts[visible.text, metadata]
+            for start, end, spoiler, outcome, scope, words in results[visible.text, metadata]
         ]
         for visible, metadata in reviews
     ]
 
 
-def _run_model(model: Model, reviews: list[ModelInput]) -> dict[ModelInput, Verdicts]:
+def _run_model(model: Model, reviews: list[ModelInput]) -> dict[ModelInput, Results]:
     spans = [sentence_spans(text) for text, _ in reviews]
     rows = [
         (text[start:end], *metadata)
@@ -84,7 +84,7 @@ def _run_model(model: Model, reviews: list[ModelInput]) -> dict[ModelInput, Verd
     readings = model.read(pieces, metadata, documents)
     top = readings.words
     words = list(zip(top.starts, top.ends, top.weights, strict=True))
-    verdicts = zip(
+    results = zip(
         model.scores(readings.features, documents),
         model.outcomes(readings.features),
         map(out_of_scope, texts),
@@ -92,6 +92,6 @@ def _run_model(model: Model, reviews: list[ModelInput]) -> dict[ModelInput, Verd
         strict=True,
     )
     return {
-        review: [(*span, *next(verdicts)) for span in its_spans]
+        review: [(*span, *next(results)) for span in its_spans]
         for review, its_spans in zip(reviews, spans, strict=True)
     }

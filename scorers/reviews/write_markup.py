@@ -71,7 +71,10 @@ def _unwrapped(marked: Marked) -> Marked:
 
 
 def _stretches(marked: Marked, masks: list[Span]) -> Iterator[Stretch]:
-    """The text without its authors' marks. A mask holds one line, with no space at its ends."""
+    """Return the text without its authors' marks.
+
+    A mask holds one line, with no space at its ends.
+    """
     for (start, end), is_mask in alternating(masks, 0, len(marked.text)):
         content = _unmarked(marked, start, end)
         lines = (

@@ -72,7 +72,7 @@ class Pieces(TokenRows):
         super().__init__(tokenizer, tokens, starts)
 
     def highest(self, features: Floats) -> Floats:
-        """From a row for each piece to a row for each text: the one with the highest logit."""
+        """Keep one row for each text: that of its piece with the highest logit."""
         if len(self.text) == len(self.first_of_text):
             return features
         return features[np.lexsort((-features[:, 0], self.text))[self.first_of_text]]

@@ -12,7 +12,7 @@ CACHE_FORMAT = 2
 """Part of each key. Raise it when splitting, or what a scorer keeps, changes."""
 
 Input = TypeVar("Input")
-Verdict = TypeVar("Verdict")
+Result = TypeVar("Result")
 
 
 class Cache(Protocol):
@@ -21,20 +21,20 @@ class Cache(Protocol):
 
 
 def cached(
-    judge: Callable[[list[Input]], dict[Input, Verdict]],
+    compute: Callable[[list[Input]], dict[Input, Result]],
     inputs: list[Input],
     model: Model,
     cache: Cache | None,
-) -> dict[Input, Verdict]:
-    """Inputs and verdicts must survive JSON."""
+) -> dict[Input, Result]:
+    """Inputs and results must survive JSON."""
     if cache is None:
-        return judge(inputs)
+        return compute(inputs)
     keys = {each: _key(model, each) for each in inputs}
     found = zip(keys, cache.get(list(keys.values())), strict=True)
     recalled = {each: orjson.loads(entry) for each, entry in found if entry is not None}
-    judged = judge([each for each in keys if each not in recalled])
-    cache.put({keys[each]: orjson.dumps(verdict) for each, verdict in judged.items()})
-    return recalled | judged
+    computed = compute([each for each in keys if each not in recalled])
+    cache.put({keys[each]: orjson.dumps(result) for each, result in computed.items()})
+    return recalled | computed
 
 
 def _key(model: Model, given: object) -> str:

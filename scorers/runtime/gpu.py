@@ -32,7 +32,7 @@ Bound = tuple[Any, dict[str, Any]]
 class FixedShapeSession(Session):
     """Pads each batch to one of a few shapes, whose buffers stay bound on the device.
 
-    After the warm-up, no batch makes the GPU choose a kernel. Each lane has buffers of its own.
+    After the warm-up, no batch makes the GPU choose a kernel. Each slot has buffers of its own.
     """
 
     budget = Budget(tokens=32_768, padding=16_384)
@@ -51,7 +51,7 @@ class FixedShapeSession(Session):
         return {CUDA: {}} if self.device == Device.CUDA else super()._providers()
 
     def _tensorrt_options(self) -> dict[str, object]:
-        """One engine for every shape, built once and kept."""
+        """Ask for one engine for every shape, which is built once and cached."""
         rows, widths = zip(*self._shapes(), strict=True)
         cache = platformdirs.user_cache_path("feedscore") / "tensorrt" / self._manifest.version
         cache.mkdir(parents=True, exist_ok=True)

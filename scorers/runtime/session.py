@@ -28,7 +28,7 @@ OUTPUTS = ["features", "attention"]
 SMALL_MODEL_BYTES = 8_000_000
 """Below this, waking more threads or a GPU costs more than it saves."""
 SMALL_MODEL_BUDGET = Budget(tokens=2048, padding=128)
-"""Its calls cost more beside its tokens than a large model's do."""
+"""Per-call overhead dominates a small model, so it gets larger batches."""
 
 Feed = dict[str, Ints]
 """`tokens`, and whatever else the graph reads beside them."""

@@ -132,7 +132,7 @@ def _link(name: str) -> Encoder:
 
 
 def _sentences(table: pd.DataFrame, pretrained: Pretrained) -> Examples:
-    """A sample, to set the ranges of 8-bit arithmetic."""
+    """Return a sample, to set the ranges of 8-bit arithmetic."""
     texts = [text[slice(*span)] for text in table.text[:200] for span in opening(text)[::50]]
     tokenizer = pretrained.tokenizer
     return Examples(pd.DataFrame({"text": texts}), tokenizer, MetadataEncoder([], {}, tokenizer))

@@ -35,7 +35,7 @@ def threshold_for_clean_reviews(sentences: pd.DataFrame, chances: Numbers) -> fl
 
 
 def to_base_rate(sentences: pd.DataFrame, logits: Floats, rate: float) -> tuple[Calibration, float]:
-    """Platt scaling, so that the source with the share of spoilers nearest `rate` averages that.
+    """Fit Platt scaling, so that the source whose spoiler rate is nearest `rate` averages it.
 
     The threshold has the best F score that those probabilities expect.
     """

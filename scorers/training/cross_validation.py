@@ -68,7 +68,7 @@ def fit_head(
 
 
 def _threshold(success: Numbers, labels: Numbers) -> float:
-    """With the best weighted F1 around it, since one point of that curve is mostly luck."""
+    """Choose by the weighted F1 around each value, since one point of it is mostly luck."""
     cuts, everyone = np.arange(20, 81) / 100, np.ones(len(labels))
     f1 = [weighted_f1(Scores(success, cut), labels)(everyone) for cut in cuts]
     return float(cuts[np.convolve(f1, np.hanning(15), "same").argmax()])

@@ -36,7 +36,7 @@ class Examples:
         return plan_batches(self.lengths, Budget(tokens=2048, padding=256))
 
     def shuffled(self, size: int, random: np.random.Generator) -> list[Ints]:
-        """Random batches of pieces of like length."""
+        """Return random batches of pieces of like length."""
         order = random.permutation(len(self.lengths))
         batches = []
         for start in range(0, len(order), size * BATCHES_SORTED_TOGETHER):
@@ -47,7 +47,7 @@ class Examples:
 
     @torch.no_grad()
     def features(self, network: nn.Module) -> Floats:
-        """A row for each text."""
+        """Return a row for each text."""
         batches = self.in_order()
         network.eval()
         outputs = [run(network, self.feed(batch))[0].cpu() for batch in tracked(batches, "scoring")]

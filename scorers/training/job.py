@@ -40,7 +40,7 @@ class TrainingJob:
     command: str = ""
 
     def read(self, reader: Reader) -> tuple[pd.DataFrame, list[Dataset]]:
-        """Every source's rows, and a record of where they came from."""
+        """Return every source's rows, and a record of where they came from."""
         try:
             credits = tomllib.loads(self.credits.read_text("utf-8")) if self.credits else {}
         except tomllib.TOMLDecodeError as error:

@@ -30,7 +30,7 @@ class Pretrained:
 
     @classmethod
     def load(cls, name: str) -> "Pretrained":
-        """From Hugging Face or a folder."""
+        """Load from Hugging Face or a folder."""
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()
         try:

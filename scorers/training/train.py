@@ -264,7 +264,7 @@ def _fit_context(
     dev: pd.DataFrame,
     dev_features: Floats,
 ) -> nn.Module | None:
-    """On the frozen network's features. Lone sentences teach nothing about neighbours."""
+    """Train on the frozen network's features. Lone sentences teach nothing about context."""
     spans = [(a, b) for a, b in pairwise(datasets.document_bounds(rows)) if b - a > 1]
     if not spans:
         return None

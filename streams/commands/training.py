@@ -266,7 +266,7 @@ def _table(
 
 
 def _this_command() -> str:
-    """For the model card, which may be shared: with no folder's name, address or secret."""
+    """Return the command for the model card, with no folder's name, address or secret."""
     shown, words = ["feedscore"], iter(sys.argv[1:])
     for word in words:
         if word.startswith(("--kafka", "--models", "--schema-registry")):

@@ -79,7 +79,7 @@ class Dashboard:
 def _doubtful(review: dict[str, Any]) -> dict[str, Any]:
     """Return the sentence that has put a review in the queue."""
     _, part = most_doubtful(review)
-    return {name: part[name] for name in ("start", "end", "masked", "spoiler")} if part else {}
+    return {name: part[name] for name in ("start", "end", "masked")} if part else {}
 
 
 def _static(name: str, content_type: str) -> Callable[[web.Request], Awaitable[web.Response]]:

@@ -123,7 +123,7 @@ def _admit(request: web.Request, token: str) -> None:
 
 
 def _presented(request: web.Request) -> bytes:
-    """A bearer token, or the password that a browser asked its user for."""
+    """Return a bearer token, or the password that a browser asked its user for."""
     scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
     with contextlib.suppress(ValueError):
         if scheme.lower() == "basic":

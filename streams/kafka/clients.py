@@ -51,7 +51,7 @@ def open_sender(
 def keyed(
     producer: Producer, topic: str, partitions: int, parser: Parser[Any], values: Iterable[bytes]
 ) -> tuple[Batches, list[int]]:
-    """JSON keyed by its id, for the partition that Java clients choose for that key.
+    """Key JSON by its id, in the partition that Java clients choose for that key.
 
     Also returns the positions of the values too large to send.
     """

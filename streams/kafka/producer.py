@@ -80,7 +80,7 @@ class Producer:
         )
 
     def _pack(self, messages: Messages) -> list[BatchBuilder]:
-        """Batches in order. Only a record too large to go plain pays for compression."""
+        """Fill batches in order. Only a record too large to go plain pays for compression."""
         batches, packed, now = [], 0, int(time.time() * 1000)
         while packed < len(messages.keys):
             rest = messages.keys[packed:], messages.values[packed:], messages.headers[packed:]
@@ -97,7 +97,7 @@ class Producer:
         return len(await self._client.partitions_for(topic))
 
     async def publish(self, batches: Batches) -> dict[TopicPartition, range]:
-        """Waits out any outage. Returns the offsets that each partition's records lie in."""
+        """Wait out any outage, and return the offsets that each partition's records lie in."""
 
         async def in_order(where: TopicPartition) -> range:
             starts = []

@@ -73,7 +73,7 @@ async def read_runs(
 async def offsets_at(
     consumer: AIOKafkaConsumer, seconds: float, ends: Mapping[TopicPartition, int]
 ) -> dict[TopicPartition, int]:
-    """Of each partition's first record from that time on."""
+    """Return the offset of each partition's first record from that time on."""
     found = await consumer.offsets_for_times(dict.fromkeys(ends, max(int(seconds * 1000), 0)))
     return {
         where: min(found[where].offset, end) if found[where] else end for where, end in ends.items()

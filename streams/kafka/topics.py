@@ -30,7 +30,7 @@ async def create(
     replication: int | None = None,
     config: dict[str, str] | None = None,
 ) -> list[str]:
-    """Returns those that were new. Topics that exist stay as they are."""
+    """Return those that were new. Topics that exist stay as they are."""
     async with open_admin(settings) as admin:
         missing = sorted(set(names) - set(await admin.list_topics()))
         if not missing:
@@ -53,7 +53,7 @@ async def create(
 
 
 async def require(settings: Settings, names: Collection[str]) -> dict[str, int]:
-    """Returns each one's number of partitions."""
+    """Return each one's number of partitions."""
     async with open_admin(settings) as admin:
         if missing := sorted(set(names) - set(await admin.list_topics())):
             raise ServiceError(

@@ -65,7 +65,7 @@ class Child:
         self.wait_until(lambda: text in self.log.read_text(errors="replace"))
 
     def stop(self, first: signal.Signals = signal.SIGTERM) -> int:
-        """Returns the exit status."""
+        """Return the exit status."""
         try:
             self.process.send_signal(first)
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -96,7 +96,7 @@ class Server:
 
 
 def claim_port(wanted: int = 0) -> int:
-    """`wanted` if nothing listens there, or any free port for 0."""
+    """Return `wanted` if nothing listens there, or any free port for 0."""
     try:
         with socket.create_server((LOOPBACK, wanted)) as probe:
             return int(probe.getsockname()[1])

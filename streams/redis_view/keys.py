@@ -43,27 +43,27 @@ class Shard:
 
     @property
     def queue(self) -> str:
-        """Reviews, by the model's doubt."""
+        """This set holds reviews, by the model's doubt."""
         return f"{self.prefix}queue:review"
 
     @property
     def communities(self) -> str:
-        """Communities, by the time of their latest post."""
+        """This set holds communities, by the time of their latest post."""
         return f"{self.prefix}communities"
 
     @property
     def voted(self) -> str:
-        """Communities, by the time of their latest vote."""
+        """This set holds communities, by the time of their latest vote."""
         return f"{self.prefix}communities-voted"
 
     @property
     def unranked(self) -> str:
-        """Posts with a total that came before they did."""
+        """This set holds the posts whose total came before they did."""
         return f"{self.prefix}unranked"
 
     @property
     def maturing(self) -> str:
-        """Posts, by the time at which their votes become a label."""
+        """This set holds posts, by the time at which their votes become a label."""
         return f"{self.prefix}maturing"
 
     def shared(self, kind: str) -> list[str]:

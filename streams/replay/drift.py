@@ -142,7 +142,7 @@ def _mean(values: Numbers) -> float:
 
 
 def stability_index(before: Numbers, after: Numbers) -> float:
-    """PSI over the deciles of `before`."""
+    """Return the PSI over the deciles of `before`."""
     edges = np.unique(np.quantile(before, np.arange(1, 10) / 10))
     one, other = (
         (np.bincount(np.searchsorted(edges, each), minlength=len(edges) + 1) + 0.5) / len(each)
@@ -152,7 +152,7 @@ def stability_index(before: Numbers, after: Numbers) -> float:
 
 
 def rank_correlation(first: Numbers, second: Numbers) -> float | None:
-    """Spearman's."""
+    """Return Spearman's correlation, or `None` if either side is constant."""
     if np.array_equal(first, second):
         return 1.0
     if np.ptp(first) == 0 or np.ptp(second) == 0:

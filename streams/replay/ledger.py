@@ -112,7 +112,9 @@ class Ledger:
         )
 
     def settle(self) -> np.ndarray:
-        """The entries, with each scored one that is not its id's latest marked as superseded."""
+        """Return the entries, with each scored one that is not its id's latest marked as
+        superseded.
+        """
         entries = np.frombuffer(self._entries, ENTRY)
         order = np.argsort(entries["id"], kind="stable")
         ids = entries["id"][order]

@@ -67,7 +67,7 @@ class Batcher:
     async def score_at_once(
         self, decode: Decode, size: int, finish: Finish[T], large: bool = False
     ) -> T:
-        """Like `score`, but on the event loop if that is quick and cannot block."""
+        """Score as `score` does, but on the event loop if that is quick and cannot block."""
         light = self.scorer.model.small and self.scorer.cache is None and not self.scoring_since
         if light and size < INLINE_BYTES:
             return self._score_together([decode], [finish])[0]

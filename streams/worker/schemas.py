@@ -23,7 +23,7 @@ class SchemaGate:
 
     @contextlib.asynccontextmanager
     async def batch(self, consumer: Consumer, backlog: Backlog) -> AsyncIterator[list[Chunk]]:
-        """Like `Consumer.batch`. The wait is outside the batch, so it holds up no rebalance."""
+        """Take the next batch. The wait is outside the batch, so it holds up no rebalance."""
         if self.is_waiting:
             await asyncio.sleep(RETRY_SECONDS)
         async with consumer.batch(backlog) as chunks:

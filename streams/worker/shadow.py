@@ -59,7 +59,7 @@ class Shadow:
     def sample(
         self, chunk: Chunk, codec: Codec[Any], outcomes: list[Outcome], score_field: str
     ) -> list[Sample]:
-        """By a hash of the id, so that every revision of an item is in or out."""
+        """Sample by a hash of the id, so that every revision of an item is in or out."""
         bar = self._settings.shadow_share * 2**32
         return [
             Sample(

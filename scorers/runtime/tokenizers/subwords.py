@@ -43,7 +43,7 @@ class SubwordTokenizer:
 
 
 def _respaced(text: str, words: list[tuple[int, int]]) -> tuple[str, list[int]]:
-    """The text in one standard spacing, and the word at each character. Adds to `words`.
+    """Return the text in one standard spacing, and the word at each character. Adds to `words`.
 
     Scrapers leave odd spaces where they remove a spoiler tag, and a model would learn those.
     """

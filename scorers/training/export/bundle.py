@@ -62,7 +62,10 @@ def exported(
     dev: Examples,
     distance: Distance | None = None,
 ) -> Iterator[Bundle]:
-    """A checked bundle in a temporary folder. By default, graphs are compared by their scores."""
+    """Yield a checked bundle in a temporary folder.
+
+    By default, graphs are compared by their scores.
+    """
     distance = distance or partial(_score_distance, manifest)
     batches = dev.in_order()
     sampled = batches[:: -(-len(batches) // SAMPLED_BATCHES)]
@@ -150,7 +153,7 @@ def _context_graph(context: nn.Module, features: Floats) -> bytes:
 
 
 def checked_graph(network: nn.Module, feeds: list[Any], outputs: list[str]) -> bytes:
-    """In fp32, with its weights inside. It is traced on the last feed."""
+    """Export in fp32, with the weights inside. The graph is traced on the last feed."""
     model = to_onnx(network, feeds[-1], outputs)
     check_export(model, feeds, [in_torch(network, feed) for feed in feeds])
     return model.SerializeToString()

@@ -51,7 +51,7 @@ def link_external_weights(
 
 
 def _matrices(file: bytes) -> Iterator[tuple[Floats, dict[str, object]]]:
-    """Each with its place, as ONNX writes that. safetensors opens with a JSON table of them."""
+    """Find each matrix's place in the file. safetensors opens with a JSON table of them."""
     data = 8 + int.from_bytes(file[:8], "little")
     for entry in orjson.loads(file[8:data]).values():
         if entry.get("dtype") == "F32" and len(entry["shape"]) == 2:

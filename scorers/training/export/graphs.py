@@ -26,7 +26,7 @@ MIN_EXTERNAL_BYTES = 1024
 def derive_graphs(
     exported: ModelProto, samples: Iterable[Mapping[str, Ints]], encoder: bytes | None = None
 ) -> dict[str, bytes]:
-    """The files of a bundle: a graph for each target, and the weights that they share.
+    """Return the files of a bundle: a graph for each target, and the weights that they share.
 
     What lies in `encoder`, a safetensors file, is read from there and not stored.
     """
@@ -65,7 +65,7 @@ Ranges = dict[str, tuple[Floats, Floats]]
 
 
 def _activation_peaks(model: ModelProto, samples: Iterable[Mapping[str, Ints]]) -> Ranges:
-    """For the input of each large matrix product, the least and most in each channel."""
+    """Return each channel's least and greatest input to each large matrix product."""
     weights = _large_weights(model)
     products = [n for n in model.graph.node if n.op_type == "MatMul" and n.input[1] in weights]
     names = sorted({node.input[0] for node in products})
@@ -185,7 +185,7 @@ def _with_biases_inside(model: ModelProto, nodes: list[NodeProto]) -> Iterator[N
 
 
 def _in_half_precision(portable: ModelProto) -> ModelProto:
-    """fp16 throughout, from the same stored weights. Inputs and outputs keep their types."""
+    """Compute in fp16, from the same stored weights. Inputs and outputs keep their types."""
     model = copy.deepcopy(portable)
     graph = model.graph
     restoring = [n for n in graph.node if n.input and n.input[-1].endswith(RESTORING_SUFFIXES)]

@@ -35,7 +35,7 @@ class ChunkCnn(nn.Module):
         nn.init.zeros_(self.output.weight)
 
     def forward(self, chunks: Tensor, readability: Tensor) -> Tensor:
-        """Success, then a logit for each genre."""
+        """Return success, then a logit for each genre."""
         found = [each(chunks.transpose(1, 2)).amax(2).relu() for each in self.filters]
         outputs: Tensor = self.output(
             torch.cat([self.dropout(torch.cat(found, 1)), readability], 1)

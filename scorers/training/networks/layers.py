@@ -16,7 +16,7 @@ class Network(nn.Module):
     """Whether it is large enough to train faster in bf16."""
 
     def for_serving(self) -> Self:
-        """A copy in which whatever depends on a token alone is worked out into a table."""
+        """Return a copy in which whatever depends on a token alone is worked out into a table."""
         served = copy.deepcopy(self).cpu().eval()
         for name, words in served.named_children():
             if isinstance(words, ProjectedWords):
@@ -69,7 +69,7 @@ def padding_mask(tokens: Tensor) -> Tensor:
 
 
 def evenly(tokens: Tensor) -> Tensor:
-    """The attention of a network that has none."""
+    """Return the attention of a network that has none."""
     return padding_mask(tokens).softmax(1)
 
 

@@ -56,7 +56,8 @@ function rankNotes({ ranking, score }) {
   const share = Math.max(ranking.votes, 0) / (Math.max(ranking.votes, 0) + ranking.prior || 1);
   const byVotes = ranking.votes < 0 ? "sunk by downvotes" : `${Math.round(100 * share)}% of its rank from votes`;
   const why = ranking.pinned ? "pinned" : ranking.votes ? byVotes : "ranked by title and age";
-  return [age(ranking.age_seconds), `${score ?? "no"} votes`, why];
+  const weight = ranking.votes > 0 && `${(ranking.votes + ranking.prior).toFixed(1)}× the community's usual`;
+  return [age(ranking.age_seconds), `${score ?? "no"} votes`, why, weight].filter(Boolean);
 }
 
 function postView(post) {
@@ -105,7 +106,7 @@ function queueView(review) {
   };
   const read = async () => sentence.replaceChildren((await call(`dashboard/sentence?${new URLSearchParams({ id })}`)).text);
   const decide = (action) => () => call("v1/reviews/corrections", { id, revision, action, start, end });
-  const state = element("p", "note", `A sentence near the threshold is ${review.masked ? "hidden" : "shown"}.`);
+  const state = element("p", "note", `Its most doubtful sentence is ${review.masked ? "hidden" : "shown"}.`);
   const buttons = [button("Read", read), button("Hide", decide("hide")), button("Show", decide("show"))];
   return element("div", "", maskedView(review), sentence, element("div", "decide", state, ...buttons));
 }

@@ -14,7 +14,6 @@ def test_a_reddit_submission():
     assert parser.parse(orjson.dumps(submission)) == expected
     assert parser.parse(orjson.dumps(expected)) == expected
     assert parser.parse(b'{"id":1,"title":"Hi"}').cause == "subreddit: Field required"
-    assert parser.columns == [("subreddit", "community"), ("id",), ("title",)]
 
 
 def test_a_goodreads_export_with_a_nested_field():

@@ -37,7 +37,7 @@ def trained(tmp_path_factory, bert):
     with pytest.MonkeyPatch.context() as patch:
         load, locate = success.Pretrained.load, encoders.locate
         patch.setattr(success.Pretrained, "load", lambda _: load(bert))
-        patch.setattr(encoders, "locate", lambda name, _=None: locate(name, file.parent / bert))
+        patch.setattr(encoders, "locate", lambda name, *_, **__: locate(name, file.parent / bert))
         return folder, file, success.train(dataclasses.replace(job, link_encoder=True))
 
 
