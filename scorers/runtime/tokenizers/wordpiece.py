@@ -15,6 +15,8 @@ from scorers.runtime.tokenizers.tokens import JOINERS, Tokens
 
 # How the tokenizer treats a character. Those from IDEOGRAPH up make words.
 UNSEEN, IGNORED, SPACE, PUNCTUATION, JOINER, IDEOGRAPH, LETTER = range(7)
+LONGEST_RUN = 128
+"""tokie splits a long text between threads. With no space near, it cuts a character and crashes."""
 
 
 class WordPieceTokenizer:
@@ -31,7 +33,8 @@ class WordPieceTokenizer:
         # tokie keeps DEL where BERT drops it; both drop NUL.
         joined = f" {' '.join(texts)} ".replace("\x7f", "\0")
         text_starts = np.cumsum([1, *(len(text) + 1 for text in texts)])
-        classes = self._classify(np.frombuffer(joined.encode("utf-32-le"), np.uint32))
+        code_points = np.frombuffer(joined.encode("utf-32-le"), np.uint32)
+        classes = self._classify(code_points)
         kept = np.flatnonzero(classes != IGNORED)
         classes = classes.take(kept)
 
@@ -40,6 +43,8 @@ class WordPieceTokenizer:
         opens_unit = classes > SPACE
         opens_unit[1:] &= ~(letter[1:] & letter[:-1])
         units = np.flatnonzero(opens_unit)
+        if np.diff(np.flatnonzero(code_points == ord(" "))).max() > LONGEST_RUN:
+            joined = _spaced(code_points.take(kept), classes > SPACE, opens_unit)
         ids = self._ids(joined)
         unit_tokens = np.append(np.flatnonzero(self._opens_unit.take(ids)), len(ids))
         if len(unit_tokens) != len(units) + 1:
@@ -87,3 +92,13 @@ class WordPieceTokenizer:
         if character in JOINERS:
             return JOINER
         return IDEOGRAPH if character.isalnum() else PUNCTUATION
+
+
+def _spaced(
+    code_points: NDArray[np.uint32], in_unit: NDArray[np.bool_], opens_unit: NDArray[np.bool_]
+) -> str:
+    """Put a space before each unit, and cut long ones: past 100 characters all are unknown."""
+    places = np.arange(len(code_points))
+    chosen = in_unit & (places - np.maximum.accumulate(places * opens_unit) < LONGEST_RUN)
+    spaced = np.insert(code_points[chosen], np.flatnonzero(opens_unit[chosen]), ord(" "))
+    return spaced.tobytes().decode("utf-32-le")
