@@ -1,5 +1,6 @@
 """What every feedscore process sets up."""
 
+import asyncio
 import errno
 import gc
 import json
@@ -76,3 +77,12 @@ def when_orphaned(act: Callable[[], object]) -> None:
         act()
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+async def cancel_all(tasks: "list[asyncio.Task[None]]", again_seconds: float = 1.0) -> None:
+    """Cancel until they end, since redis-py can swallow a cancellation that races a reply."""
+    pending = set(tasks)
+    while pending:
+        for task in pending:
+            task.cancel()
+        _, pending = await asyncio.wait(pending, timeout=again_seconds)

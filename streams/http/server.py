@@ -22,6 +22,7 @@ from streams.http.bodies import RefusalError, as_json
 from streams.http.dashboard import FOR_ANY_PAGE, Dashboard
 from streams.http.feeds import FeedApi
 from streams.http.reviews import ReviewApi
+from streams.process import cancel_all
 from streams.redis_view.connection import FAILURES
 from streams.redis_view.pages import CursorError
 from streams.redis_view.reader import RedisReader
@@ -70,7 +71,7 @@ async def serving(health: Health) -> AsyncIterator[None]:
         log.info("dashboard and API at %s", site.name)
         yield
     finally:
-        posting.cancel()
+        await cancel_all([posting])
         await runner.cleanup()
         await reader.close()
 

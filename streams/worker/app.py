@@ -26,6 +26,7 @@ from streams.kafka.consumer import Consumer
 from streams.kafka.decisions import DecisionLog
 from streams.kafka.learning_log import LearningLog
 from streams.kafka.producer import Producer, open_producer
+from streams.process import cancel_all
 from streams.redis_view.connection import FAILURES
 from streams.redis_view.writer import RedisWriter
 from streams.settings import Settings
@@ -159,16 +160,10 @@ async def _consume(health: Health, producer: Producer, stop: asyncio.Event) -> N
     health.consumer, running = consumer, list(map(_or_abort, background))
     log.info("ready")
     await stop.wait()
-    await _cancel(polling)
+    await cancel_all(polling)
     await consumer.stop()
-    await _cancel(running)
+    await cancel_all(running)
     await agents.stop()
-
-
-async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.wait(tasks)
 
 
 def _expose(health: Health, pipeline: Pipeline) -> None:
