@@ -10,6 +10,9 @@ from playwright.sync_api import expect
 
 from load_tests import corpus
 from load_tests.client import Client
+from model_store.bundle import Bundle
+from model_store.store import BUNDLED, ModelStore
+from scorers.evaluation.overlap import fingerprint, training_sample
 
 POSTS = corpus.posts(None, 1500)
 HOSTILE = "<img src=x onerror=alert(1)> $a$ \x1b[31m"
@@ -179,3 +182,18 @@ def test_a_failed_gate_is_said_first_and_a_disagreement_shows_its_sentence(
 def test_a_harmful_or_wrong_request_is_refused(feedscore, arguments, advice):
     done = feedscore("replay", "posts", *arguments)
     assert (done.returncode, advice in done.stderr.decode()) == (1, True)
+
+
+def test_a_model_that_saw_the_input_or_forgets_communities_is_called_out(feedscore, tmp_path):
+    posts, bundled = corpus.posts(None, 50), ModelStore(BUNDLED).find("posts", "default")
+    known = [f"other{n}" for n, _ in enumerate(bundled.manifest.known["community"])]
+    seen = training_sample(fingerprint(post["title"]) for post in posts[:25])
+    own = {"name": "mine", "trained_on": seen, "known": {"community": known}}
+    manifest = type(bundled.manifest)(**bundled.manifest.model_dump() | own)
+    files = {name: (bundled.folder / name).read_bytes() for name in manifest.files}
+    folder = Bundle.write(tmp_path / "mine", manifest, files).folder
+    file = write(tmp_path / "p.jsonl", posts)
+    done = feedscore("replay", "posts", "--file", file, "--model", folder)
+    assert b"was trained on about 50% of this input" in done.stderr
+    done = feedscore("models", "promote", "posts", folder, "--models", tmp_path / "models")
+    assert (done.returncode, b"forgets communities" in done.stderr) == (1, True)
