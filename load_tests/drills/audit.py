@@ -3,14 +3,18 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
+import numpy as np
 import orjson
 from confluent_kafka import Message
 
 import scorers
 from load_tests.parity import TOLERANCE, comparable, distance
 from model_store.store import BUNDLED
+from scorers.posts.learning import Learner
+from scorers.posts.scorer import PostScorer
+from scorers.scorer import LiveState, Scorer, ScorerOptions
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,13 @@ def audit(
     entries: Callable[[list[bytes]], list[bytes | None]],
     kind: str,
     doomed: set[int],
+    labels: list[Message],
 ) -> Audit:
-    """`entries` gives what Redis holds for some ids. Exactly the `doomed` may be rejected."""
+    """`entries` gives what Redis holds for some ids. Exactly the `doomed` may be rejected.
+
+    `labels` is the learning topic, from which a learnt score is computed anew.
+    """
+    learnt_scorer = cache(partial(_scorer_after, labels))
     sent = {number(message): message for message in inputs}
     times = Counter(map(number, scored + rejected))
     refused = set(map(number, rejected))
@@ -53,7 +62,9 @@ def audit(
     return Audit(
         events=len(sent),
         lost=len(sent.keys() - times.keys()),
-        wrong=sum(not _is_right(kind, sent.get(number(each)), each) for each in scored)
+        wrong=sum(
+            not _is_right(kind, sent.get(number(each)), each, learnt_scorer) for each in scored
+        )
         + len(refused ^ doomed),
         out_of_order=_out_of_order(scored, sent),
         stale_in_redis=stale,
@@ -71,12 +82,17 @@ def _stored_place(sent: Message) -> tuple[int, int] | None:
     return None if "deleted" in orjson.loads(sent.value()) else (sent.partition(), sent.offset())
 
 
-def _is_right(kind: str, sent: Message | None, output: Message) -> bool:
+def _is_right(
+    kind: str, sent: Message | None, output: Message, learnt_scorer: Callable[[int], Scorer]
+) -> bool:
     if sent is None or output.key() != sent.key() or _place(output.value()) != _stored_place(sent):
         return False
     if output.value() is None:
         return True
     given, event = orjson.loads(sent.value()), comparable(orjson.loads(output.value()))
+    if "learnt" in event:
+        [expected] = learnt_scorer(event["learnt"]).score([given])
+        return distance(event, comparable(expected)) <= TOLERANCE
     echoed = {name: given.pop(name) for name in ("id", "revision") if name in given}
     return distance(event, _expected(kind, orjson.dumps(given)) | echoed) <= TOLERANCE
 
@@ -101,3 +117,13 @@ def _expected(kind: str, content: bytes) -> dict:
 @cache
 def _scorer(kind: str):
     return scorers.load(kind, store=BUNDLED)
+
+
+def _scorer_after(labels: list[Message], count: int) -> Scorer:
+    learner = Learner()
+    for label in (orjson.loads(each.value()) for each in labels if not each.headers()):
+        if label["number"] == learner.labels + 1 <= count:
+            index, value = np.array(label["index"]), np.array(label["value"])
+            learner.learn(label["community"], index, value, label["bundled"], label["score"])
+    learnt = learner.frozen()
+    return PostScorer(_scorer("posts").model, ScorerOptions(live=LiveState(learnt=lambda: learnt)))

@@ -44,6 +44,8 @@ class Rig(ExitStack):
         self.services, self.full, self.topic = services, full, f"drill-{uuid.uuid4().hex[:8]}"
         self.scored, self.rejected = f"{self.topic}.scored", f"{self.topic}.rejected"
         self.votes = f"{self.topic}.votes"
+        self.learning: str | None = None
+        """The topic of labels, in a drill whose workers learn."""
         self.client = self.enter_context(closing(Client(services.kafka)))
         self.redis = self.enter_context(connect(Settings.read(redis=services.redis)))
         self.shards = keys.shards_for(f"{self.topic}:", is_cluster(services.redis))
@@ -142,6 +144,7 @@ class Rig(ExitStack):
             self._entries,
             self.kind,
             self.doomed,
+            self.client.read_all(self.learning) if self.learning else [],
         )
 
     def _entries(self, ids: list[bytes]) -> list[bytes | None]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from load_tests.drills.audit import Audit
-from load_tests.drills.rig import IDS, Rig, get
+from load_tests.drills.rig import CONTENTS, IDS, Rig, get
 from streams.local.processes import Child
 
 
@@ -50,12 +50,17 @@ def _labels(worker: Child) -> int:
 def learning_through_a_kill(rig: Rig) -> Audit:
     """Two workers learn the same. When the one that labels is killed, the other goes on."""
     rig.client.create(rig.votes, 4)
+    rig.learning = f"{rig.topic}.learning"
+    # Short titles win, which the learner soon knows better than the bundle.
+    scores = [1000 // len(post["title"]) for post in CONTENTS["posts"]]
     workers = [rig.worker(label_age_seconds=1) for _ in range(2)]
     labelled = 0
     for victim in workers:
         ids = range(rig.sent, rig.sent + IDS // 4)
         rig.send(len(ids))
-        rig.client.send(rig.votes, [{"id": str(id_), "score": id_ % 9} for id_ in ids])
+        rig.client.send(
+            rig.votes, [{"id": str(id_), "score": scores[id_ % len(scores)]} for id_ in ids]
+        )
         labelled += sum(id_ % 17 > 0 for id_ in ids)
         for worker in workers[workers.index(victim) :]:
             worker.wait_until(lambda worker=worker, due=labelled: _labels(worker) == due)
@@ -66,7 +71,10 @@ def learning_through_a_kill(rig: Rig) -> Audit:
     worker.wait_until(lambda: len(_stored_scores(rig)) == labelled)
     worker.wait_until(lambda: not rig.redis.zcount(f"{rig.topic}:maturing", "-inf", "+inf"))
     assert _labels(worker) == labelled, "the refill made it learn posts twice"
-    return rig.finish(worker)
+    rig.send(100)
+    audit = rig.finish(worker)
+    assert any(b'"learnt"' in (each.value() or b"") for each in rig.client.read_all(rig.scored))
+    return audit
 
 
 DRILLS: dict[str, Callable[[Rig], Audit]] = {
