@@ -14,7 +14,7 @@ import typer
 
 from load_tests import corpus, cpu_costs, floor, http_costs, latency, report
 from load_tests.cpu_costs import Costs, ratio
-from load_tests.field import ECHO, FEEDSCORE, NO_OP, PLAIN_FAUST, TWO_PROCESSES, peers
+from load_tests.field import ECHO, FEEDSCORE, NO_OP, PLAIN_FAUST, TWO_PROCESSES, Contender, peers
 from scorers import Kind
 from scorers.progress import tracked
 from streams.local.services import Services, local_services
@@ -23,12 +23,13 @@ from streams.settings import Settings
 
 CONTROL = " with our scorer"
 BEHIND_REVIEWS = "feedscore, behind reviews"
-POSTS_IN_A_TURN, REVIEWS_IN_A_TURN = 24_000, 40
-"""About a second of feedscore's time."""
-FIXED_LOADS = {"lone": (20, 1.5), "200/s": (200, 4.0), "2,000/s": (2000, 2.0)}
+POSTS_IN_A_TURN = 24_000
+REVIEWS_IN_A_TURN = {"reviews": 150, "long reviews": 75}
+FIXED_LOADS = {"200/s": (200, 10.0), "2,000/s": (2000, 4.0)}
+BUSY, OWN_LIMIT, BUSY_SECONDS = "80% of the best peer", "80% of its own", 2.5
 
 
-def cpu(services: Services, posts: list, reviews: list, rounds: int) -> dict[str, dict[str, Costs]]:
+def cpu(services: Services, posts: list, reviews: dict, rounds: int) -> dict[str, dict[str, Costs]]:
     rivals = peers()
     controls = [
         each.given("PEER_CONTROL=1", name=each.name + CONTROL)
@@ -39,22 +40,46 @@ def cpu(services: Services, posts: list, reviews: list, rounds: int) -> dict[str
     turns |= {each: POSTS_IN_A_TURN // (6 if each.name == PLAIN_FAUST else 3) for each in rivals}
     found = {"posts": cpu_costs.measure(services, "posts", turns, posts, rounds)}
     redis.Redis.from_url(services.redis).flushall()
-    turns = dict.fromkeys([FEEDSCORE, *rivals], REVIEWS_IN_A_TURN)
-    return found | {"reviews": cpu_costs.measure(services, "reviews", turns, reviews, rounds)}
+    for name, events in reviews.items():
+        turns = dict.fromkeys([FEEDSCORE, *rivals], REVIEWS_IN_A_TURN[name])
+        found[name] = cpu_costs.measure(services, "reviews", turns, events, rounds)
+    return found
+
+
+def capacities(services: Services, posts: list, costs: dict[str, Costs]) -> dict[str, float]:
+    return {
+        who.name: round(
+            latency.capacity(services, who, posts, statistics.median(costs[who.name].per_second)),
+            -2,
+        )
+        for who in (FEEDSCORE, *_hasty_peers())
+    }
+
+
+def _hasty_peers() -> list[Contender]:
+    return [each.given("PEER_HASTY=1") for each in peers()]
 
 
 def delays(
-    services: Services, posts: list, reviews: list, costs: dict[str, Costs], rounds: int
+    services: Services, posts: list, reviews: list, limits: dict[str, float], rounds: int
 ) -> dict:
-    # The echo has no capacity to speak of: it outruns the sender.
-    plans = [(ECHO, FIXED_LOADS)]
-    for who in FEEDSCORE, *(each.given("PEER_HASTY=1") for each in peers()):
-        plans.append((who, FIXED_LOADS, None, statistics.median(costs[who.name].per_second)))
-    busy = FEEDSCORE.given(name=BEHIND_REVIEWS)
-    plans.append((busy, {"200/s": FIXED_LOADS["200/s"]}, ("reviews", reviews)))
+    rate = 0.8 * max(limits[each.name] for each in peers())
+    busy = FIXED_LOADS | {BUSY: (rate, BUSY_SECONDS)}
+    plans = [
+        (ECHO, busy),
+        (FEEDSCORE, busy | {OWN_LIMIT: (0.8 * limits[FEEDSCORE.name], BUSY_SECONDS)}),
+        # A peer that cannot keep up would only be timed on its backlog.
+        *((who, busy if limits[who.name] > rate else FIXED_LOADS) for who in _hasty_peers()),
+        (
+            FEEDSCORE.given(name=BEHIND_REVIEWS),
+            {"200/s": FIXED_LOADS["200/s"]},
+            ("reviews", reviews),
+        ),
+    ]
     found = {who.name: [] for who, *_ in plans}
     for who, *plan in tracked(plans * rounds, "latency"):
         found[who.name].append(latency.measure(services, who, posts, *plan))
+        redis.Redis.from_url(services.redis).flushall()
     return {name: latency.medians(runs) for name, runs in found.items()}
 
 
@@ -73,7 +98,11 @@ def ratios(costs: dict[str, dict[str, Costs]], waits: dict, http: dict[str, floa
     found = {
         "posts_vs_best_peer": best("posts", names),
         "posts_vs_plain_faust": best("posts", [PLAIN_FAUST]),
-        "reviews_vs_best_peer": best("reviews", names),
+        **{
+            f"{name.replace(' ', '_')}_vs_best_peer": best(name, names)
+            for name in REVIEWS_IN_A_TURN
+            if name in costs
+        },
         "posts_vs_peer_with_our_scorer": best("posts", [n for n in posts if n.endswith(CONTROL)]),
         "two_processes_cost_vs_one": ratio(posts[TWO_PROCESSES.name], posts[FEEDSCORE.name]),
         "transport_cost_vs_bare_aiokafka": ratio(posts[NO_OP.name], posts[ECHO.name]),
@@ -81,6 +110,7 @@ def ratios(costs: dict[str, dict[str, Costs]], waits: dict, http: dict[str, floa
         "p99_vs_echo_at_2000": p99(ECHO.name, "2,000/s"),
         "p99_vs_best_peer_at_200": max(p99(name, "200/s") for name in names),
         "p99_vs_best_peer_at_2000": max(p99(name, "2,000/s") for name in names),
+        "p99_vs_best_peer_at_80_percent": max(p99(n, BUSY) for n in names if BUSY in waits[n]),
         "p99_behind_reviews": p99(FEEDSCORE.name, "200/s", BEHIND_REVIEWS),
         "lookup_cost_vs_floor": over_floor("lookup"),
         "feed_page_cost_vs_floor": over_floor("feed_page"),
@@ -113,15 +143,17 @@ def main(
     prepare_process()
     started = time.monotonic()
     posts = [p for p in corpus.posts(data, (rounds + 2) * POSTS_IN_A_TURN) if p["title"].strip()]
-    reviews = list({each["text"]: each for each in corpus.reviews(data, 2500)}.values())
+    reviews = list({each["text"]: each for each in corpus.reviews(data, 9000)}.values())
+    sets = {"reviews": reviews} | ({"long reviews": corpus.long_reviews(data)} if data else {})
     with local_services(Settings().topics, java_options=latency.ROOMY_BROKER) as services:
-        costs = cpu(services, posts, reviews, rounds)
-        found = {kind: summarise(its, kind) for kind, its in costs.items()}
+        costs = cpu(services, posts, sets, rounds)
+        found = {name: summarise(its, name.split()[-1]) for name, its in costs.items()}
         kafka = {"floor": ECHO.name, "ours": NO_OP.name}
         kafka = {who: found["posts"][name]["cpu_microseconds"] for who, name in kafka.items()}
-        for kind, events in (Kind.POSTS, posts[:60_000]), (Kind.REVIEWS, reviews[:100]):
+        for kind, events in (Kind.POSTS, posts[:60_000]), (Kind.REVIEWS, reviews[:500]):
             found[f"{kind}_floor"] = floor.measure(services.redis, kind, events, kafka)
-        found["latency"] = delays(services, posts, reviews, costs["posts"], latency_rounds)
+        found["capacity"] = capacities(services, posts, costs["posts"])
+        found["latency"] = delays(services, posts, reviews, found["capacity"], latency_rounds)
         found["http_microseconds"] = http_costs.measure(services, posts)
     found["ratios"] = ratios(costs, found["latency"], found["http_microseconds"])
     found["text"] = "real" if data else "recombined samples; see --data"

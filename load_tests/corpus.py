@@ -48,6 +48,23 @@ def reviews(data: Path | None, size: int) -> list[Event]:
     return read(data / "spoilers" / "book_reviews.jsonl.gz", "text")[:size]
 
 
+def graded_reviews(data: Path, split: str) -> list[Event]:
+    """Return those that were sampled at random from Goodreads and IMDb."""
+    return [
+        review
+        for review in read(data / "spoilers" / "graded_reviews.jsonl.gz", "sentences")
+        if (review["split"], review["sampled"]) == (split, "random")
+        and review["source"] in ("goodreads", "imdb")
+    ]
+
+
+def long_reviews(data: Path) -> list[Event]:
+    """These are twice as long as `reviews`, and more of them retell the plot."""
+    texts = sorted({" ".join(review["sentences"]) for review in graded_reviews(data, "test")})
+    random.Random(0).shuffle(texts)
+    return [{"id": f"long-{number}", "text": text} for number, text in enumerate(texts)]
+
+
 def books(data: Path | None, size: int) -> list[Event]:
     if data is None:
         texts = (review["text"] for review in _recombined("reviews", "text"))

@@ -21,8 +21,11 @@ from streams.local.services import Services
 
 WARM_UP_SHARE = 0.2
 SCORE_FIELDS = {"posts": "popularity", "reviews": "spoiler", "books": "success"}
-AGREEMENT = {"posts": (0.005, 0.999), "reviews": (0.02, 0.9)}
-"""A distance, and the share of scores within it. It sets 8-bit arithmetic against fp32."""
+AGREEMENT = {"posts": (0.005, 0.999, 0), "reviews": (0.02, 0.9, 0.14)}
+"""A distance, the share of scores within it, and the score below which all count as equal.
+
+It sets 8-bit arithmetic against fp32. Low scores of reviews are the gate's, which peers lack.
+"""
 
 
 @dataclass
@@ -51,7 +54,7 @@ def measure(
             some = list(islice(events, len(sent[who]), len(sent[who]) + size))
             if len(some) < size:
                 raise RuntimeError(f"{len(events)} distinct {kind} are too few for these rounds")
-            cpu, seconds = _turn(runners[who], kind, some)
+            cpu, seconds = turn(runners[who], kind, some)
             sent[who] += some
             if number:
                 found[who.name].cpu_microseconds.append(cpu / size * 1e6)
@@ -61,7 +64,7 @@ def measure(
     return found
 
 
-def _turn(runner: Runner, kind: str, events: list[corpus.Event]) -> tuple[float, float]:
+def turn(runner: Runner, kind: str, events: list[corpus.Event]) -> tuple[float, float]:
     """The CPU and the wall time of a backlog, which is sent while the worker is frozen."""
     parent, output = psutil.Process(runner.worker.process.pid), runner.scored(kind)
     family, total = [parent, *parent.children(recursive=True)], runner.client.count(output)
@@ -94,9 +97,11 @@ def _scores(runner: Runner, kind: str, sent: list[corpus.Event], name: str) -> d
 
 
 def agreement(kind: str, ours: Costs, theirs: Costs, name: str) -> float:
-    distance, least = AGREEMENT[kind]
-    both = ours.scores.keys() & theirs.scores.keys()
-    share = statistics.mean(abs(ours.scores[id_] - theirs.scores[id_]) <= distance for id_ in both)
+    distance, least, low = AGREEMENT[kind]
+    share = statistics.mean(
+        abs(max(ours.scores[id_], low) - max(theirs.scores[id_], low)) <= distance
+        for id_ in ours.scores.keys() & theirs.scores.keys()
+    )
     if share < least:
         raise RuntimeError(f"{name} and feedscore agree on only {share:.2%} of the {kind}")
     return round(share, 4)

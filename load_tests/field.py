@@ -56,15 +56,19 @@ class Runner:
 
 @contextmanager
 def running(
-    services: Services, who: Contender, *kinds: str, **settings: object
+    services: Services,
+    who: Contender,
+    *kinds: str,
+    partitions: int = PARTITIONS,
+    **settings: object,
 ) -> Iterator[Runner]:
     group = uuid.uuid4().hex[:12]
     topics = {f"{kind}_topic": f"{group}-{kind}" for kind in kinds}
     own = {"group": group, "kinds": ",".join(kinds), "redis_prefix": f"{group}:", "device": "cpu"}
     with closing(Client(services.kafka)) as client:
         for topic in topics.values():
-            client.create(topic, PARTITIONS)
-            client.create(f"{topic}.scored", PARTITIONS)
+            client.create(topic, partitions)
+            client.create(f"{topic}.scored", partitions)
         client.skip_to_end(group, *topics.values())
         worker = launch(services, who.command, group, **own | topics | settings)
         try:

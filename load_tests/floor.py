@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate, chain
 
 import orjson
 import redis
@@ -15,9 +14,7 @@ from aiokafka import TopicPartition
 from load_tests import corpus
 from scorers import Kind
 from scorers.events.json_lines import dump_each
-from scorers.runtime.batching import Windows, plan_batches
 from scorers.sizes import cut_by_size
-from scorers.text.sentences import split_sentences
 from streams.kafka.output_records import Outputs
 from streams.redis_view.writer import Part, RedisWriter
 from streams.settings import Settings
@@ -40,30 +37,18 @@ def measure(
         yield
         seconds[name] += time.process_time() - started
 
+    def time_calls(owner: object, method: str, *name: str) -> None:
+        setattr(owner, method, timed(*name)(getattr(owner, method)))
+
+    time_calls(model.tokenizer, "_ids", "tokenise", "floor")
+    time_calls(model, "tokenize", "tokenise", "ours")
+    for session in filter(None, [model.session, model.gate]):
+        time_calls(session, "run", "model", "floor")
+    time_calls(model, "read", "model", "ours")
     values = list(map(orjson.dumps, events))
     gc.freeze()
     with store, asyncio.Runner() as runner:
         for part in cut_by_size(map(len, values), scorer.batch_bytes):
-            texts, columns, documents = _inputs(kind, events[part])
-            metadata = model.metadata.encode(columns)
-            with timed("tokenise", "floor"):
-                model.tokenizer._ids(" ".join(texts))
-            with timed("tokenise", "ours"):
-                pieces = model.tokenize(texts)
-                windows = documents and Windows(pieces, documents, model.manifest.window)
-            feeds = [
-                windows.feed(batch)[0]
-                if windows
-                else {name: values[pieces.text[batch]] for name, values in metadata.items()}
-                | {"tokens": pieces.rows(batch)[0]}
-                for batch in plan_batches((windows or pieces).lengths, model.session.budget)
-            ]
-            with timed("model", "floor"):
-                for feed in feeds:
-                    model.session.run(feed)
-            with timed("model", "ours"):
-                model.read_windows(windows) if windows else model.read_pieces(pieces, metadata)
-
             with timed("scorer"):
                 scored = scorer.score_json(values[part])
                 for offset, event in enumerate(scored):
@@ -88,11 +73,3 @@ def measure(
         | {"share": round(each["floor"] / each["ours"], 2)}
         for name, each in stages.items()
     }
-
-
-def _inputs(kind: Kind, events: list[corpus.Event]) -> tuple[list[str], dict, list[int]]:
-    """Return the texts, the columns beside them, and the bounds of each review's sentences."""
-    if kind == Kind.POSTS:
-        return [p["title"] for p in events], {"community": [p["community"] for p in events]}, []
-    split = [[r["text"][start:end] for start, end in split_sentences(r["text"])] for r in events]
-    return list(chain(*split)), {}, [0, *accumulate(map(len, split))]

@@ -5,8 +5,10 @@ import random
 import statistics
 import time
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
+from urllib.parse import urlencode
 
 import orjson
 import redis
@@ -19,6 +21,7 @@ from streams.local.services import Services
 
 IDS = 500
 PAGE = 25
+SUBSCRIPTIONS = 20
 REPEATS = 500
 
 
@@ -62,6 +65,8 @@ def measure(services: Services, posts: list[corpus.Event]) -> dict[str, float]:
             ids = [post["id"] for post in random.Random(0).sample(posts, IDS)]
             keys, asked = [f"feedscore:post:{id_}" for id_ in ids], orjson.dumps({"ids": ids})
             one_post = orjson.dumps(posts[0])
+            largest = Counter(post["community"] for post in posts).most_common(SUBSCRIPTIONS)
+            subscribed = urlencode([("community", name) for name, _ in largest])
 
             def bare_page() -> list[bytes]:
                 best = store.zrevrange("feedscore:feed", 0, PAGE - 1)
@@ -73,6 +78,7 @@ def measure(services: Services, posts: list[corpus.Event]) -> dict[str, float]:
                 "redis_feed_page": bare_page,
                 "lookup": lambda: call(ours, "/v1/posts/lookup", asked),
                 "feed_page": lambda: call(ours, f"/v1/feed?limit={PAGE}"),
+                "subscribed_feed_page": lambda: call(ours, f"/v1/feed?{subscribed}"),
                 "score_one_post": lambda: call(ours, "/v1/posts/score", one_post),
             }
             page = orjson.loads(call(ours, f"/v1/feed?limit={PAGE}&fold=false"))["posts"]

@@ -29,7 +29,7 @@ WARM_UP = 400, 0.7
 BUSY_RATE = 500
 """From here the sender lingers, or a request for each post would swamp the broker."""
 SHORTEST_SLEEP = 0.0003
-NEAR_CAPACITY, RATE = "80%", "80% is"
+FLOOD_SECONDS = 1.0
 PERCENTILES = 50, 99, 99.9
 
 
@@ -39,12 +39,8 @@ def measure(
     posts: list[corpus.Event],
     loads: Loads,
     behind: tuple[str, list[corpus.Event]] | None = None,
-    most: float = 0,
 ) -> Delays:
-    """In milliseconds. `behind` is a backlog of another kind, which has to outlast the posts.
-
-    With `most`, its rate on a backlog, it also runs at 80% of the rate that it can keep up with.
-    """
+    """In milliseconds. `behind` is a backlog of another kind, which has to outlast the posts."""
     fresh, found = iter(posts), {}
     with (
         running(services, who, "posts", *(behind or ())[:1]) as runner,
@@ -58,19 +54,18 @@ def measure(
         gc.freeze()
         for name, (rate, seconds) in [(None, WARM_UP), *loads.items()]:
             found[name] = _delays(runner, consumer, list(islice(fresh, int(rate * seconds))), rate)
-        if most:
-            # Flooded, with the sender and the reader on the same cores as under any other load.
-            flood = list(islice(fresh, int(most / 2)))
-            capacity = len(flood) / (
-                len(flood) / most + _delays(runner, consumer, flood, most)[-1] / 1000
-            )
-            found[NEAR_CAPACITY] = _delays(
-                runner, consumer, list(islice(fresh, int(capacity))), 0.8 * capacity
-            )
-            found[RATE] = [0.8 * capacity]
         if behind and client.count(runner.scored(behind[0])) >= len(behind[1]):
             raise RuntimeError(f"the backlog of {behind[0]} ran out too soon")
     return {name: delays for name, delays in found.items() if name}
+
+
+def capacity(services: Services, who: Contender, posts: list[corpus.Event], most: float) -> float:
+    """Return the rate that it keeps up with, while the sender and the reader share its cores.
+
+    `most` is its rate on a backlog.
+    """
+    [delays] = measure(services, who, posts, {"flood": (most, FLOOD_SECONDS)}).values()
+    return len(delays) / (FLOOD_SECONDS + delays[-1] / 1000)
 
 
 def _delays(runner: Runner, consumer: Consumer, posts: list[corpus.Event], rate: float) -> list:
@@ -106,9 +101,4 @@ def medians(runs: list[Delays]) -> dict[str, object]:
     def median(load: str, percentile: float) -> float:
         return statistics.median(float(np.percentile(run[load], percentile)) for run in runs)
 
-    return {
-        load: round(median(load, 50), -2)
-        if load == RATE
-        else {f"p{p}": round(median(load, p), 1) for p in PERCENTILES}
-        for load in runs[0]
-    }
+    return {load: {f"p{p}": round(median(load, p), 1) for p in PERCENTILES} for load in runs[0]}

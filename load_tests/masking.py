@@ -85,13 +85,7 @@ def figures(reviews: list[corpus.Event], found: np.ndarray) -> dict[str, float]:
 
 
 def main(data: Path = Path(), split: str = "test", model: str = "default") -> None:
-    reviews = [
-        review
-        for review in corpus.read(data / "spoilers" / "graded_reviews.jsonl.gz", "sentences")
-        if (review["split"], review["sampled"]) == (split, "random")
-        and review["source"] in ("goodreads", "imdb")
-    ]
-    rows = {}
+    reviews, rows = corpus.graded_reviews(data, split), {}
     for threshold in None, *THRESHOLDS:
         scorer = scorers.load("reviews", model, device="cpu", threshold=threshold)
         name = f"{scorer.threshold}{'' if threshold else ', the default'}"

@@ -9,6 +9,7 @@ TARGETS = {
     "posts_vs_best_peer": "at least 4",
     "posts_vs_plain_faust": "at least 12",
     "reviews_vs_best_peer": "at least 5",
+    "long_reviews_vs_best_peer": "none",
     "posts_vs_peer_with_our_scorer": "at least 1.3",
     "two_processes_cost_vs_one": "about 1",
     "transport_cost_vs_bare_aiokafka": "at most 1.6",
@@ -16,6 +17,7 @@ TARGETS = {
     "p99_vs_echo_at_2000": "at most 2",
     "p99_vs_best_peer_at_200": "below 1",
     "p99_vs_best_peer_at_2000": "below 1",
+    "p99_vs_best_peer_at_80_percent": "below 1",
     "p99_behind_reviews": "at most 3",
     "lookup_cost_vs_floor": "at most 2",
     "feed_page_cost_vs_floor": "at most 2",
@@ -38,6 +40,9 @@ def show(found: dict) -> None:
     for kind in "posts", "reviews":
         table(f"Cost of {kind}", found[kind])
         table(f"CPU µs of {kind} by stage, and the floor's share", found[f"{kind}_floor"])
+    if "long reviews" in found:
+        table("Cost of long reviews", found["long reviews"])
+    table("Capacity under a flow", {n: {"posts/s": each} for n, each in found["capacity"].items()})
     table("Latency of posts in ms: p50 / p99 / p99.9", found["latency"])
     table("HTTP", {name: {"µs": each} for name, each in found["http_microseconds"].items()})
     targets = {n: {"measured": value, "target": TARGETS[n]} for n, value in found["ratios"].items()}

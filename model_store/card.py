@@ -24,6 +24,7 @@ def model_card(manifest: Manifest) -> str:
         "window": f"{manifest.window} tokens",
         "threshold": manifest.threshold,
         "reads sentences together": (manifest.context or manifest.sentence_tokens) and "yes",
+        "gate's cutoff": manifest.gate and manifest.gate.cutoff,
         **{f"known {field}": _some(names) for field, names in manifest.known.items()},
     }
     parts = [

@@ -38,6 +38,14 @@ class Graph(Frozen):
     """How far its outputs may lie from the references."""
 
 
+class Gate(Frozen):
+    """A tiny model that reads every sentence, and decides which windows the encoder reads."""
+
+    file: Name
+    cutoff: float
+    """The encoder reads a window whose highest logit, less the log of its length, reaches this."""
+
+
 class Encoder(Frozen):
     """Pretrained weights that the graphs read, and that the bundle does not hold."""
 
@@ -109,13 +117,14 @@ class Manifest(Frozen):
     """A sample of the hashes of its training texts."""
     context: Name | None = None
     """The graph that reads a review's or a book's sentences together."""
+    gate: Gate | None = None
     graphs: dict[Target, Graph] = {}
     sha256: dict[Name, str] = {}
     references: list[Reference] = []
 
     @property
     def files(self) -> set[str]:
-        graphs = [self.context, *(graph.file for graph in self.graphs.values())]
+        graphs = [self.context, *(each.file for each in (self.gate, *self.graphs.values()) if each)]
         return {TOKENIZER, WEIGHTS, *filter(None, graphs), *self.sha256.keys() & {PARAMETERS}}
 
     @cached_property
@@ -131,6 +140,7 @@ class Manifest(Frozen):
             *([self.encoder.sha256] if self.encoder else []),
             *([self.sentence_tokens] if self.sentence_tokens else []),
             *(self.outcome_calibration.model_dump().values() if self.outcome_calibration else []),
+            *([self.gate.cutoff] if self.gate else []),
         )
         return hashlib.sha256(repr(deciding).encode()).hexdigest()[:12]
 

@@ -5,11 +5,9 @@ import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, ClassVar, Generic, cast
 
 import orjson
@@ -99,23 +97,10 @@ class Scorer(ABC, Generic[E]):
     def score_events(self, decoded: Sequence[E | Unscored]) -> list[Outcome]:
         """Score the upserts, and pass the rest through. Raises only if the device has failed."""
         if set(map(type, decoded)) == {dict}:
-            return self._score_in_slots(cast(list[E], decoded))
+            return self._score_or_bisect(cast(list[E], decoded))
         events = [each for each in decoded if not isinstance(each, Unscored)]
-        scored = iter(self._score_in_slots(events) if events else [])
+        scored = iter(self._score_or_bisect(events) if events else [])
         return [each if isinstance(each, Unscored) else next(scored) for each in decoded]
-
-    def _score_in_slots(self, events: list[E]) -> list[Outcome]:
-        slots = min(self.model.session.slots, len(events))
-        if slots < 2:
-            return self._score_or_bisect(events)
-        # While one slot waits for the GPU, the other tokenises, copies and masks.
-        size = -(-len(events) // (2 * slots))
-        with ThreadPoolExecutor(slots) as pool:
-            parts = [
-                pool.submit(copy_context().run, self._score_or_bisect, events[at : at + size])
-                for at in range(0, len(events), size)
-            ]
-            return list(chain.from_iterable(part.result() for part in parts))
 
     @abstractmethod
     def _score(self, events: list[E], stamp: Scored) -> list[Outcome]:

@@ -35,6 +35,9 @@ class Post(TypedDict):
     community: str
     title: str
     created_at: NotRequired[int]
+    author: NotRequired[str]
+    url: NotRequired[str]
+    tags: NotRequired[list[str]]
 
 
 class Review(TypedDict):
@@ -65,9 +68,11 @@ class PlainWork:
         feeds = defaultdict(dict)
         for post in scored if KIND == Kind.POSTS else ():
             head_start = settings.feed_half_life_seconds * math.log2(post["popularity"])
-            for feed in f"{PREFIX}feed", f"{PREFIX}feed:{post['community']}":
-                feeds[feed][post["id"]] = post["created_at"] + head_start
-        for feed, ranks in feeds.items():
+            for scope in "", f":{post['community']}":
+                feeds["feed", scope][post["id"]] = post["created_at"] + head_start
+                feeds["feed-new", scope][post["id"]] = post["created_at"]
+        for (sort, scope), ranks in feeds.items():
+            feed = f"{PREFIX}{sort}{scope}"
             pipeline.zadd(feed, ranks).zremrangebyrank(feed, 0, -settings.feed_size - 1)
         pipeline.execute()
         return outputs

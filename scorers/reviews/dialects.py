@@ -150,8 +150,6 @@ CODE = re.compile(
 
 def _discord(text: str) -> Iterator[Mark]:
     """Pair pipes within each line first, so that a stray pair cannot invert the later ones."""
-    if "||" not in text:
-        return
     code, line_ends = _code(text), [found.start() for found in re.finditer("\n", text)]
     pipes: list[Span] = []
     for start, end in (run.span() for run in PIPES.finditer(text)):
@@ -270,14 +268,30 @@ LEMMY_TAGS = re.compile(
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
 
-READERS: dict[Markup, Callable[[str], Iterable[Mark]]] = {
-    "reddit": _reddit,
-    "discord": _discord,
-    "goodreads": _goodreads,
-    "bbcode": lambda text: chain(*(_by_pattern(tags, text) for tags in BBCODE_TAGS)),
-    "html": lambda text: _elements(text, _is_html_spoiler),
+
+class Dialect(NamedTuple):
+    signs: tuple[str, ...]
+    """Each of its marks holds one of these."""
+    read: Callable[[str], Iterable[Mark]]
+
+
+DIALECTS: dict[Markup, Dialect] = {
+    "reddit": Dialect((">!", "["), _reddit),
+    "discord": Dialect(("||",), _discord),
+    "goodreads": Dialect(("[", "<", "**"), _goodreads),
+    "bbcode": Dialect(("[",), lambda text: chain(*(_by_pattern(t, text) for t in BBCODE_TAGS))),
+    "html": Dialect(("<",), lambda text: _elements(text, _is_html_spoiler)),
     # Unclosed, `cute~!` is only an exclamation.
-    "anilist": lambda text: _delimited(text, ANILIST_TAGS.finditer(text), r"(?<!\S)~![^\s!]"),
-    "lemmy": lambda text: _by_pattern(LEMMY_TAGS, text),
-    "none": lambda text: (),
+    "anilist": Dialect(
+        ("~!",), lambda text: _delimited(text, ANILIST_TAGS.finditer(text), r"(?<!\S)~![^\s!]")
+    ),
+    "lemmy": Dialect((":::",), lambda text: _by_pattern(LEMMY_TAGS, text)),
+    "none": Dialect((), lambda text: ()),
 }
+
+
+def marks_in(text: str, markup: Markup | None) -> Iterator[Mark]:
+    """Read one dialect, or all of them."""
+    for signs, read in DIALECTS.values() if markup is None else [DIALECTS[markup]]:
+        if any(map(text.__contains__, signs)):
+            yield from read(text)

@@ -8,8 +8,10 @@ from typing import Any
 
 import pyromark
 
+from scorers.reviews.escapes import WIDE_BRACKET, ZERO_WIDTH
 from scorers.reviews.html_tags import BLOCK_TAGS, html_tags
 from scorers.text.edits import Edit, EditedText
+from scorers.text.punctuation import punctuation
 from scorers.text.spans import Span, overlaps
 
 BREAK = "\x1e"
@@ -22,7 +24,7 @@ BBCODE = re.compile(
     re.IGNORECASE,
 )
 LINE_PREFIX = re.compile(
-    r"""(?<![^\r\n]) (?:
+    r"""(?:
           [ \t]*+ (?P<rule> (?:`{3,}+|~{3,}+)\w*+ | [-=*_]{3,}+ ) [ \t]*+ (?![^\r\n])
         | (?=[^A-Za-z]) [ \t>]*+
           (?P<item> (?: (?: [-*+–—] | \d{1,3}[.)] | (?P<heading>\#{1,6}) ) [ \t]++
@@ -33,6 +35,8 @@ LINE_PREFIX = re.compile(
 LINE_END = re.compile(r"\r\n?|\n")
 REPEATS = re.compile(r"(([^\w\s])\2{19})\2++")
 """A longer run of one mark says no more, and would cost a token for each."""
+
+MAY_BE_FORMATTED = re.compile(rf"[&\\<\[*_`~\r\n{BREAK}{ZERO_WIDTH}{WIDE_BRACKET}]")
 
 MARKDOWN = pyromark.Markdown(options=pyromark.Options.ENABLE_STRIKETHROUGH)
 INLINE_MARKDOWN = re.compile(r"[*_`]|~~|\]\(")
@@ -56,20 +60,27 @@ class Formatting:
     pairs: list[Pair] = field(default_factory=list)
 
 
+def is_plain(text: str) -> bool:
+    """Return whether the text is sure to be one line that a reader sees as it is."""
+    signs, prefix = punctuation(text), LINE_PREFIX.match(text)
+    return not ((prefix and prefix[0]) or MAY_BE_FORMATTED.search(signs) or REPEATS.search(signs))
+
+
 def read_formatting(text: str) -> Formatting:
-    found = Formatting()
+    found, signs = Formatting(), punctuation(text)
     unclosed: dict[str, list[Span]] = defaultdict(list)
-    for span, name, closes, replacement in _tags(text):
+    for span, name, closes, replacement in _tags(text) if "<" in signs or "[" in signs else ():
         found.edits.append((span, replacement))
         if not closes:
             unclosed[name].append(span)
         elif unclosed[name]:
             found.pairs.append(Pair(unclosed[name].pop(), span, name in ("<a", "[url")))
-    repeats: list[Edit] = [((run.end(1), run.end()), "") for run in REPEATS.finditer(text)]
+    runs = REPEATS.finditer(text) if REPEATS.search(signs) else ()
+    repeats: list[Edit] = [((run.end(1), run.end()), "") for run in runs]
     text = _blanked(text, sorted(found.edits))
     prefixes = list(_line_prefixes(text))
     found.edits += prefixes
-    if INLINE_MARKDOWN.search(text):
+    if INLINE_MARKDOWN.search(signs) and INLINE_MARKDOWN.search(text):
         _read_inline_markdown(_blanked(text, ((span, "") for span, _ in prefixes), " "), found)
     found.edits = sorted(found.edits + repeats)
     return found
@@ -104,7 +115,9 @@ def _blanked(text: str, edits: Iterable[Edit], last: str = "%") -> str:
 
 
 def _line_prefixes(text: str) -> Iterator[Edit]:
-    for prefix in LINE_PREFIX.finditer(text):
+    for start in [0, *(end.end() for end in LINE_END.finditer(text))]:
+        if not (prefix := LINE_PREFIX.match(text, start)):
+            continue
         if prefix[0]:
             yield prefix.span(), BREAK if prefix["item"] or prefix["rule"] else ""
         if prefix["heading"] and (end := LINE_END.search(text, prefix.end())):

@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from scorers.events.corrections import Corrections
@@ -13,14 +14,16 @@ from scorers.events.outputs import MaskedBy
 from scorers.options import MaskStyle
 from scorers.reviews.formatting import BREAK
 from scorers.reviews.read_markup import Marked
-from scorers.reviews.sentence_scores import Sentence
+from scorers.reviews.sentence_scores import Result, Sentence
 from scorers.reviews.visible_text import VisibleText
 from scorers.reviews.write_markup import write_masks
+from scorers.text.punctuation import punctuation
 from scorers.text.spans import Span, alternating, merged, overlaps, trimmed, without
 
 OUTSIDE_BMP = re.compile("[\U00010000-\U0010ffff]")
 BARE_TAG = re.compile(r"[*_~`]++|!?\[|</?\w++>|\[/?\w++\]")
 """It has no address or label, so showing it gives nothing away."""
+SPOILER, SCOPE = map(itemgetter, map(Sentence._fields.index, ["spoiler", "out_of_scope"]))
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,11 @@ class Policy:
         if self.hide_out_of_scope and sentence.out_of_scope:
             return "scope"
         return "model" if sentence.spoiler >= self.threshold else None
+
+    def shows_all(self, results: list[Result]) -> bool:
+        if self.hide_out_of_scope and any(map(SCOPE, results)):
+            return False
+        return max(map(SPOILER, results), default=-1) < self.threshold
 
 
 class Part(NamedTuple):
@@ -122,7 +130,7 @@ class Masking:
             inside = sentences[bisect_right(ends, start) : bisect_left(starts, end)]
             if is_marked or hides_all:
                 # The formatting between the sentences is hidden with them.
-                inside = inside or [Sentence(start, end, "", 0.0, 0.0, None, [])]
+                inside = inside or [Sentence(start, end, 0.0, 0.0, None, [], "")]
                 spans = list(pairwise([start, *(each.start for each in inside[1:]), end]))
             else:
                 spans = [(max(each.start, start), min(each.end, end)) for each in inside]
@@ -139,32 +147,43 @@ class Masking:
         return self._policy.masked_by(sentence) if verdict == "clear" else None
 
     def fields(self) -> Scored:
-        text = self._marked.text
-        wide = [] if text.isascii() else [match.start() for match in OUTSIDE_BMP.finditer(text)]
-        judged = [part.sentence for part in self._parts]
-        return {
-            "spoiler": max((sentence.spoiler for sentence in judged), default=0.0),
-            "threshold": self._policy.threshold,
-            "out_of_scope": next((each.out_of_scope for each in judged if each.out_of_scope), None),
-            "mask_style": self._policy.style.value,
-            "masked_text": write_masks(self._marked, self.masks, self._policy.style),
-            "sentences": [
-                {
-                    "start": start,
-                    "end": end,
-                    "start_utf16": start + bisect_left(wide, start),
-                    "end_utf16": end + bisect_left(wide, end),
-                    "spoiler": sentence.spoiler,
-                    "outcome": sentence.outcome,
-                    "masked": masked_by is not None,
-                    **({"masked_by": masked_by} if masked_by else {}),
-                    "attention": [
-                        {"start": first, "end": last, "weight": weight}
-                        for first, last, weight in sentence.words
-                        if start <= first and last <= end
-                    ],
-                }
-                for start, end, masked_by, sentence in self._parts
-            ],
-            **({"correction": self._corrections.number} if self._corrections else {}),
+        parts = [
+            (start, end, *whole[2:5], [w for w in whole.words if start <= w[0] and w[1] <= end])
+            for start, end, _, whole in self._parts
+        ]
+        found = scored_fields(self._marked, parts, self.masks, self._policy)
+        for written, part in zip(found["sentences"], self._parts, strict=True):
+            if part.masked_by:
+                written |= {"masked": True, "masked_by": part.masked_by}
+        return found | ({"correction": self._corrections.number} if self._corrections else {})
+
+
+def scored_fields(marked: Marked, parts: list[Result], masks: list[Span], policy: Policy) -> Scored:
+    """Describe a review by parts with offsets as received. The caller says which are masked."""
+    sentences: list[Scored] = [
+        {
+            "start": start,
+            "end": end,
+            "start_utf16": start,
+            "end_utf16": end,
+            "spoiler": spoiler,
+            "outcome": outcome,
+            "masked": False,
+            "attention": [{"start": a, "end": b, "weight": weight} for a, b, weight in words],
         }
+        for start, end, spoiler, outcome, _, words in parts
+    ]
+    text = marked.text
+    if not text.isascii() and OUTSIDE_BMP.search(punctuation(text)):
+        wide = [match.start() for match in OUTSIDE_BMP.finditer(text)]
+        for each in sentences:
+            each["start_utf16"] += bisect_left(wide, each["start"])
+            each["end_utf16"] += bisect_left(wide, each["end"])
+    return {
+        "spoiler": max(map(SPOILER, parts), default=0.0),
+        "threshold": policy.threshold,
+        "out_of_scope": next(filter(None, map(SCOPE, parts)), None),
+        "mask_style": policy.style.value,
+        "masked_text": write_masks(marked, masks, policy.style),
+        "sentences": sentences,
+    }

@@ -1,15 +1,16 @@
 """Read the spoiler marks that authors wrote, and set them apart from the review's text."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from scorers.errors import UnscorableError
 from scorers.events.inputs import Review
 from scorers.options import Markup
-from scorers.reviews.dialects import READERS, Mark
+from scorers.reviews.dialects import Mark, marks_in
 from scorers.reviews.escapes import ENTITIES, decoded
 from scorers.reviews.formatting import BREAK
 from scorers.reviews.visible_text import VisibleText
+from scorers.text.punctuation import punctuation
 from scorers.text.spans import Span, merged
 
 PLACEHOLDER = "[spoiler hidden]"
@@ -18,8 +19,7 @@ MAY_BE_MARKED = re.compile(r"[<>\[|~*&]|:::")
 MAX_MARKS = 20_000
 
 
-@dataclass(frozen=True)
-class Marked:
+class Marked(NamedTuple):
     text: str
     hidden: list[Span]
     """The spans are in order, and do not overlap."""
@@ -34,7 +34,9 @@ def read_review(review: Review) -> Marked:
 
 def read_marks(text: str, markup: Markup | None = None, hide_all: bool = False) -> Marked:
     """Read one dialect, or all of them. Our own placeholder is a mark in every dialect."""
-    marks = _marks(text, markup) if MAY_BE_MARKED.search(text) else []
+    if not (hide_all or MAY_BE_MARKED.search(punctuation(text))):
+        return Marked(text, [], [], VisibleText(text))
+    marks = _marks(text, markup)
     placeholders = [match.span() for match in PLACEHOLDERS.finditer(text)]
     if (count := len(marks) + len(placeholders)) > MAX_MARKS:
         raise UnscorableError("too_large", f"text: has {count} marks; the limit is {MAX_MARKS}")
@@ -49,15 +51,13 @@ def _marks(text: str, markup: Markup | None) -> list[Mark]:
 
     The two readings are apart, so that an escaped tag cannot close a real one.
     """
-    readers = READERS.values() if markup is None else [READERS[markup]]
-    marks = [mark for read in readers for mark in read(text)]
-    if ENTITIES.search(text):
+    marks = list(marks_in(text, markup))
+    if "&" in text and ENTITIES.search(text):
         syntax = merged(span for mark in marks for span in mark.syntax)
         unescaped = decoded(text, [(span, " ") for span in syntax], ENTITIES)
         back = unescaped.in_original
         marks += [
             Mark(back(*mark.span), [back(*span) for span in mark.syntax if span[0] < span[1]])
-            for read in readers
-            for mark in read(unescaped.text)
+            for mark in marks_in(unescaped.text, markup)
         ]
     return marks

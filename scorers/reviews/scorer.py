@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from model_store.errors import FeedscoreError
 from scorers.events.inputs import Outcome, Review, Scored
-from scorers.reviews.masking import Masking, Policy
+from scorers.reviews.masking import Masking, Policy, scored_fields
 from scorers.reviews.read_markup import Marked, read_review
-from scorers.reviews.sentence_scores import Sentence, score_sentences
+from scorers.reviews.sentence_scores import Result, as_received, score_sentences
 from scorers.reviews.visible_text import VisibleText
 from scorers.runtime.model import Model
 from scorers.scorer import Scorer, ScorerOptions
@@ -32,7 +32,7 @@ class ReviewScorer(Scorer[Review]):
         self.threshold, self.corrections = threshold, options.live.corrections
         self.policy = Policy(threshold, options.mask_style, options.hide_out_of_scope)
 
-    def first_look(self, reviews: list[Review]) -> list[tuple[Marked, list[Sentence]]]:
+    def first_look(self, reviews: list[Review]) -> list[tuple[Marked, list[Result]]]:
         """Return each review's marks, and the model's scores for its sentences without them."""
         marked = list(map(read_review, reviews))
         scores = self._score_sentences([each.visible for each in marked], reviews)
@@ -40,34 +40,54 @@ class ReviewScorer(Scorer[Review]):
 
     def _score_sentences(
         self, texts: list[VisibleText], reviews: list[Review]
-    ) -> list[list[Sentence]]:
+    ) -> list[list[Result]]:
         fields = self.model.metadata.fields
-        metadata = [tuple(_metadata(review, field) for field in fields) for review in reviews]
-        return score_sentences(self.model, self.cache, list(zip(texts, metadata, strict=True)))
+        inputs = [
+            (visible.text, tuple(_metadata(review, field) for field in fields) if fields else ())
+            for visible, review in zip(texts, reviews, strict=True)
+        ]
+        return score_sentences(self.model, self.cache, inputs)
 
     def _score(self, events: list[Review], stamp: Scored) -> list[Outcome]:
-        maskings = [
-            Masking(*look, self.policy, self.corrections.get(str(review["id"])))
-            for review, look in zip(events, self.first_look(events), strict=True)
+        looks, maskings = self.first_look(events), dict[int, Masking]()
+        for at, (marked, results) in enumerate(looks):
+            corrections = self.corrections.get(str(events[at]["id"]))
+            # Most reviews have no markup and nothing to hide, so their sentences stand as they are.
+            is_plain = marked.visible.is_as_received and not (marked.hidden or corrections)
+            if not (is_plain and self.policy.shows_all(results)):
+                sentences = as_received(marked.visible, results)
+                maskings[at] = Masking(marked, sentences, self.policy, corrections)
+        self._look_again(maskings, events)
+        return [
+            {
+                **{name: value for name, value in review.items() if name not in NOT_ECHOED},
+                **(
+                    maskings[at].fields()
+                    if at in maskings
+                    else scored_fields(*look, [], self.policy)
+                ),
+                **stamp,
+            }
+            for at, (review, look) in enumerate(zip(events, looks, strict=True))
         ]
-        # Scoring what is left until it is clean is what makes masking twice equal masking once.
-        unsettled = [at for at, masking in enumerate(maskings) if masking.masks]
+
+    def _look_again(self, maskings: dict[int, Masking], events: list[Review]) -> None:
+        """Score what is left until it is clean, which makes masking twice equal masking once."""
+        unsettled = [at for at, masking in maskings.items() if masking.masks]
         for look in range(1, MAX_SECOND_LOOKS + 1):
             unsettled = [
                 at for at in unsettled if look * len(events[at]["text"]) <= MAX_REREAD_CHARACTERS
             ]
-            if unsettled:
-                remainders = self._score_sentences(
-                    [maskings[at].remainder() for at in unsettled], [events[at] for at in unsettled]
-                )
-                looks = zip(unsettled, remainders, strict=True)
-                unsettled = [at for at, remaining in looks if maskings[at].hide_more(remaining)]
-        return [
-            {name: value for name, value in review.items() if name not in NOT_ECHOED}
-            | masking.fields()
-            | stamp
-            for review, masking in zip(events, maskings, strict=True)
-        ]
+            if not unsettled:
+                return
+            texts = [maskings[at].remainder() for at in unsettled]
+            scores = self._score_sentences(texts, [events[at] for at in unsettled])
+            unsettled = [
+                at
+                for at, visible, results in zip(unsettled, texts, scores, strict=True)
+                if not self.policy.shows_all(results)
+                and maskings[at].hide_more(as_received(visible, results))
+            ]
 
 
 def _metadata(review: Mapping[str, object], field: str) -> str:

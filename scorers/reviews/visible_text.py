@@ -5,13 +5,11 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cached_property
 
-from scorers.reviews.escapes import WIDE_BRACKET, ZERO_WIDTH, decoded
-from scorers.reviews.formatting import BREAK, REPEATS, Pair, read_formatting
+from scorers.reviews.escapes import decoded
+from scorers.reviews.formatting import BREAK, Pair, is_plain, read_formatting
 from scorers.text.edits import Edit, EditedText
 from scorers.text.sentences import hard_wraps
 from scorers.text.spans import Span
-
-MAY_BE_FORMATTED = re.compile(rf"[&\\<\[*_`~\r\n{BREAK}{ZERO_WIDTH}{WIDE_BRACKET}]")
 
 
 class VisibleText:
@@ -27,8 +25,7 @@ class VisibleText:
         self.pairs: list[Pair] = []
         """The opening and closing tags, with offsets into the original."""
         self.wraps: list[Span] = []
-        is_prose = original[:1].isalpha() and not MAY_BE_FORMATTED.search(original)
-        if is_prose and not edits and not REPEATS.search(original):
+        if not edits and is_plain(original):
             return
         self._add(decoded(original, edits))
         formatting = read_formatting(self.text)
@@ -40,13 +37,18 @@ class VisibleText:
         # A forced break counts as a blank line, so that it ends the paragraph.
         breaks = [(found.span(), "\n\n") for found in re.finditer(BREAK, self.text)]
         self._add(EditedText(self.text, breaks))
-        wraps = list(hard_wraps(self.text))
+        wraps = list(hard_wraps(self.text)) if "\n" in self.text or "\r" in self.text else []
         self.wraps = [self.in_original(*wrap) for wrap in wraps]
         self._add(EditedText(self.text, ((wrap, " ") for wrap in wraps)))
 
     def _add(self, layer: EditedText) -> None:
-        self._layers.insert(0, layer)
-        self.text = layer.text
+        if layer.has_edits:
+            self._layers.insert(0, layer)
+            self.text = layer.text
+
+    @property
+    def is_as_received(self) -> bool:
+        return not self._layers
 
     def in_original(self, start: int, end: int) -> Span:
         for layer in self._layers:

@@ -5,7 +5,7 @@ Each escape leaves its own output as it is, and `escapes.py` undoes it for the m
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 
 from scorers.options import MaskStyle
@@ -32,10 +32,10 @@ class MaskWriter:
 
 def write_masks(marked: Marked, masks: list[Span], style: MaskStyle) -> str:
     text = marked.text
-    if style == MaskStyle.PLACEHOLDER:
-        return PLACEHOLDER.join(_unmarked(marked, *span) for span in gaps(masks, 0, len(text)))
     if not (masks or marked.syntax or style == MaskStyle.HTML):
         return text
+    if style == MaskStyle.PLACEHOLDER:
+        return PLACEHOLDER.join(_unmarked(marked, *span) for span in gaps(masks, 0, len(text)))
 
     if style == MaskStyle.HTML:
         marked = _unwrapped(marked)
@@ -67,7 +67,7 @@ def _unwrapped(marked: Marked) -> Marked:
     """Turn hard wraps into spaces, so that only the line breaks that were meant become `<br>`."""
     text = marked.text
     spaces = [(span, re.sub("[\r\n]", " ", text[slice(*span)])) for span in marked.visible.wraps]
-    return replace(marked, text=EditedText(text, spaces).text)
+    return marked._replace(text=EditedText(text, spaces).text)
 
 
 def _stretches(marked: Marked, masks: list[Span]) -> Iterator[Stretch]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scorers.runtime.tokenizers.tokens import Floats, Ints, Tokenizer, Tokens
+from scorers.runtime.tokenizers.tokens import Floats, Ints, Tokenizer, Tokens, sizes_between
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,7 @@ class Budget:
 
 def plan_batches(lengths: Ints, budget: Budget) -> list[Ints]:
     """Group the indexes of `lengths`, shortest first. A row over the budget goes alone."""
-    order = np.argsort(lengths, kind="stable")
-    cuts = []
+    order, cuts = lengths.argsort(kind="stable"), [0]
     placed = rows = tokens = 0
     for length, waiting in enumerate(np.bincount(lengths).tolist()):
         while waiting:
@@ -34,7 +34,7 @@ def plan_batches(lengths: Ints, budget: Budget) -> list[Ints]:
             placed += taken
             rows += taken
             tokens += taken * length
-    return np.split(order, cuts) if placed else []
+    return [order[first:last] for first, last in pairwise([*cuts, placed]) if placed]
 
 
 class TokenRows:
@@ -42,8 +42,8 @@ class TokenRows:
 
     def __init__(self, tokenizer: Tokenizer, tokens: Tokens, starts: Ints) -> None:
         self.tokenizer, self.tokens, self.starts = tokenizer, tokens, starts
-        self.lengths = np.diff(starts, append=len(tokens.ids)) + 2
-        self._ids_then_padding = np.append(tokens.ids.astype(np.int64), 0)
+        self.lengths = sizes_between(np.concatenate([starts, tokens.bounds[-1:]])) + 2
+        self._ids_then_padding = np.concatenate([tokens.ids, [0]], dtype=np.int64)
 
     def rows(self, chosen: Ints) -> tuple[Ints, Ints]:
         """Return `[CLS] tokens [SEP]` padded with 0, and each cell's index in the batch, or -1."""
@@ -62,10 +62,10 @@ class Pieces(TokenRows):
 
     def __init__(self, tokenizer: Tokenizer, texts: list[str], window: int) -> None:
         tokens = tokenizer.encode(texts)
-        sizes = np.diff(tokens.bounds)
+        sizes = sizes_between(tokens.bounds)
         counts = np.maximum(-(-sizes // (window - 2)), 1)
-        self.first_of_text = np.cumsum(counts) - counts
-        self.text = np.repeat(np.arange(len(texts)), counts)
+        self.first_of_text = counts.cumsum() - counts
+        self.text = np.arange(len(texts)).repeat(counts)
         # The parts are equal, because a short last piece would be judged with no context.
         part = np.arange(len(self.text)) - self.first_of_text[self.text]
         starts = tokens.bounds[self.text] + part * sizes[self.text] // counts[self.text]
@@ -88,12 +88,12 @@ class Windows(TokenRows):
         """`documents` holds the bounds of each document's texts."""
         self.pieces, sizes = pieces, (pieces.lengths - 2).tolist()
         bounds = np.append(pieces.first_of_text, len(sizes))[list(documents)].tolist()
-        firsts = [
+        self.first_pieces = [
             first + at
             for first, last in pairwise(bounds)
             for at in window_starts(sizes[first:last], window - 2)
         ]
-        super().__init__(pieces.tokenizer, pieces.tokens, pieces.starts[firsts])
+        super().__init__(pieces.tokenizer, pieces.tokens, pieces.starts[self.first_pieces])
         self.piece_of_token = np.append(np.repeat(np.arange(len(sizes)), sizes), -1)
 
     def feed(self, chosen: Ints) -> tuple[dict[str, Ints], Ints]:
@@ -104,6 +104,10 @@ class Windows(TokenRows):
         piece[:, 0] = piece[:, 1]
         piece[every, last - 1] = piece[every, last - 2]
         return {"tokens": rows, "sentences": (piece - piece[:, :1] + 1) * (rows != 0)}, places
+
+    def priorities(self, logits: Floats) -> NDArray[np.float64]:
+        """Return each window's log-odds of a spoiler for each token that reading it would cost."""
+        return np.maximum.reduceat(logits, self.first_pieces) - np.log(self.lengths)
 
     def by_piece(self, token_features: Floats) -> Floats:
         """Every token carries its piece's features, so the first one stands for them all."""

@@ -1,10 +1,13 @@
-"""Choose where a model runs, and run it on a GPU."""
+"""Run a model on a GPU, in a few fixed shapes."""
 
 import contextlib
+import ctypes
 import io
 import logging
-from queue import SimpleQueue
-from typing import Any
+import threading
+from collections import defaultdict, deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
 import platformdirs
@@ -16,39 +19,55 @@ from scorers.options import Device
 from scorers.runtime import session as cpu_session
 from scorers.runtime.batching import Budget
 from scorers.runtime.metadata_inputs import TITLE, TITLE_TOKENS
-from scorers.runtime.session import OUTPUTS, TOKEN_INPUTS, Feed, Session, is_small
-from scorers.runtime.tokenizers.tokens import Floats
+from scorers.runtime.session import OUTPUTS, TOKEN_INPUTS, Feed, Outputs, Session
 
 log = logging.getLogger("feedscore")
 
 ort = cpu_session.ort  # type: ignore[attr-defined]
 CUDA, TENSORRT = "CUDAExecutionProvider", "TensorrtExecutionProvider"
 
-Shape = tuple[int, int]
-Bound = tuple[Any, dict[str, Any]]
-"""An I/O binding, and its input buffers."""
+ROWS, WIDTHS = (1, 8, 32, 128, 512, 2048), (16, 32, 64, 128, 256)
+TOKENS_PER_MULTIPROCESSOR = 256
+MULTIPROCESSOR_COUNT = 16
+"""Its number among the CUDA driver's device attributes."""
+MAX_CAPTURED_TOKENS = 8192
+"""In a larger batch, launching the kernels one by one costs little beside running them."""
+NOT_CAPTURED = -1
+
+DEVICE_THREAD = ThreadPoolExecutor(1, "device")
+"""A CUDA graph belongs to the thread that captured it, and another thread's call can spoil it."""
+OPENING = threading.Lock()
+
+
+class Binding(NamedTuple):
+    io: Any
+    inputs: dict[str, Any]
+    run_options: Any
 
 
 class FixedShapeSession(Session):
     """Pads each batch to one of a few shapes, whose buffers stay bound on the device.
 
-    After the warm-up, no batch makes the GPU choose a kernel. Each slot has buffers of its own.
+    Batches that wait for the device at the same time are run as one.
     """
 
-    budget = Budget(tokens=32_768, padding=16_384)
-    slots = 2
-    ROWS = (1, 8, 32, 128, 512, 2048)
-
-    def __init__(self, bundle: Bundle, device: str, threads: int | None = None) -> None:
-        super().__init__(bundle, "cuda", device, threads)
-        self._free: SimpleQueue[dict[Shape, Bound]] = SimpleQueue()
-        for _ in range(self.slots):
-            self._free.put({shape: self._bind(*shape) for shape in self._shapes()})
+    def __init__(self, bundle: Bundle, device: str, tokens: int, capture: bool = False) -> None:
+        """With `capture`, each small shape is replayed as a CUDA graph."""
+        self._budget, self._capture = Budget(tokens, padding=tokens // 2), capture
+        # TensorRT does its own fusing and rounding, and cannot read ONNX Runtime's fused operators.
+        super().__init__(bundle, "portable" if device == Device.TENSORRT else "cuda", device, 1)
+        self.budget, self._tolerance = self._budget, bundle.manifest.graphs["cuda"].tolerance
+        self._bindings = {
+            shape: self._bind(number, *shape) for number, shape in enumerate(self._shapes(), 1)
+        }
+        self._waiting: deque[tuple[Feed, Future[Outputs]]] = deque()
 
     def _providers(self) -> dict[str, dict[str, object]]:
         if self.device == Device.TENSORRT:
             return {TENSORRT: self._tensorrt_options(), CUDA: {}}
-        return {CUDA: {}} if self.device == Device.CUDA else super()._providers()
+        if self.device == Device.CUDA:
+            return {CUDA: {"enable_cuda_graph": int(self._capture)}}
+        return super()._providers()
 
     def _tensorrt_options(self) -> dict[str, object]:
         """Ask for one engine for every shape, which is built once and cached."""
@@ -67,20 +86,19 @@ class FixedShapeSession(Session):
             "trt_engine_cache_enable": True,
             "trt_engine_cache_path": str(cache),
             "trt_profile_min_shapes": profile(min(rows), min(widths)),
-            "trt_profile_opt_shapes": profile(self.budget.tokens // 32, 32),
+            "trt_profile_opt_shapes": profile(self._budget.tokens // 32, 32),
             "trt_profile_max_shapes": profile(max(rows), max(widths)),
         }
 
-    def _shapes(self) -> list[Shape]:
-        window = self._manifest.window
-        widths = [width for width in (16, 32, 64, 128, 256) if width < window] + [window]
+    def _shapes(self) -> list[tuple[int, int]]:
+        window, tokens = self._manifest.window, self._budget.tokens
         return [
             (rows, width)
-            for width in widths
-            for rows in sorted({min(rows, self.budget.tokens // width) for rows in self.ROWS})
+            for width in [*(width for width in WIDTHS if width < window), window]
+            for rows in sorted({min(rows, tokens // width) for rows in ROWS})
         ]
 
-    def _bind(self, rows: int, width: int) -> Bound:
+    def _bind(self, number: int, rows: int, width: int) -> Binding:
         binding, memory = self._session.io_binding(), "cpu" if self.device == "cpu" else "cuda"
         shapes = {
             name: [rows, width] if name in TOKEN_INPUTS else [rows, *shape[1:]]
@@ -96,75 +114,113 @@ class FixedShapeSession(Session):
         for name, shape in zip(OUTPUTS, [features, [rows, width]], strict=True):
             buffer = ort.OrtValue.ortvalue_from_shape_and_type(shape, np.float32, memory, 0)
             binding.bind_ortvalue_output(name, buffer)
-        return binding, inputs
+        options = ort.RunOptions()
+        graph_id = number if rows * width <= MAX_CAPTURED_TOKENS else NOT_CAPTURED
+        options.add_run_config_entry("gpu_graph_id", str(graph_id))
+        return Binding(binding, inputs, options)
 
-    def run(self, feed: Feed) -> tuple[Floats, Floats]:
-        slot = self._free.get()
-        try:
-            return self._run_in(slot, feed)
-        finally:
-            self._free.put(slot)
-
-    def _run_in(self, slot: dict[Shape, Bound], feed: Feed) -> tuple[Floats, Floats]:
-        given_rows, given_width = feed["tokens"].shape
-        width = min(width for _, width in slot if width >= given_width)
-        heights = [rows for rows, of_width in slot if of_width == width]
-        feed = feed | {
-            name: np.pad(feed[name], ((0, 0), (0, width - given_width)))
+    def run(self, feed: Feed) -> Outputs:
+        given = feed["tokens"].shape[1]
+        width = min(width for _, width in self._bindings if width >= given)
+        padded = {
+            name: np.pad(feed[name], ((0, 0), (0, width - given)))
             for name in TOKEN_INPUTS & feed.keys()
         }
+        self._waiting.append((feed | padded, result := Future[Outputs]()))
+        DEVICE_THREAD.submit(self._run_waiting)
+        features, attention = result.result()
+        return features[:, :given] if self.packs_sentences else features, attention[:, :given]
+
+    def _run_waiting(self) -> None:
+        by_width = defaultdict(list)
+        for _ in range(len(self._waiting)):
+            feed, result = self._waiting.popleft()
+            by_width[feed["tokens"].shape[1]].append((feed, result))
+        for waiting in by_width.values():
+            feeds, results = zip(*waiting, strict=True)
+            try:
+                outputs = self._run_padded(
+                    {name: np.concatenate([feed[name] for feed in feeds]) for name in self._inputs}
+                )
+            except Exception as error:  # Each caller raises it.
+                for result in results:
+                    result.set_exception(error)
+                continue
+            cuts = np.cumsum([len(feed["tokens"]) for feed in feeds[:-1]], dtype=int)
+            shares = (np.split(output, cuts) for output in outputs)
+            for result, features, attention in zip(results, *shares, strict=True):
+                result.set_result((features, attention))
+
+    def _run_padded(self, feed: Feed) -> Outputs:
+        given, width = feed["tokens"].shape
+        heights = [rows for rows, of_width in self._bindings if of_width == width]
         results = []
-        for start in range(0, given_rows, heights[-1]):
-            count = min(heights[-1], given_rows - start)
+        for start in range(0, given, heights[-1]):
+            count = min(heights[-1], given - start)
             rows = next(rows for rows in heights if rows >= count)
             # Spare rows repeat the last real one: a row of pure padding would divide by zero.
             taken = start + np.minimum(np.arange(rows), count - 1)
-            binding, inputs = slot[rows, width]
+            binding = self._bindings[rows, width]
             for name, array in feed.items():
-                inputs[name].update_inplace(array[taken])
-            binding.synchronize_inputs()
-            self._session.run_with_iobinding(binding)
-            binding.synchronize_outputs()
-            results.append([output[:count] for output in binding.copy_outputs_to_cpu()])
+                binding.inputs[name].update_inplace(array[taken])
+            binding.io.synchronize_inputs()
+            self._session.run_with_iobinding(binding.io, binding.run_options)
+            binding.io.synchronize_outputs()
+            results.append([output[:count] for output in binding.io.copy_outputs_to_cpu()])
         features, attention = map(np.concatenate, zip(*results, strict=True))
-        if self.packs_sentences:
-            features = features[:, :given_width]
-        return features, attention[:, :given_width]
+        return features, attention
+
+    def check(self) -> None:
+        """The first pass captures the graphs. The second shows that a replay reads new inputs."""
+        for first in range(1 + self._capture):
+            self._check_from(first)
 
 
-def wants_gpu(bundle: Bundle, device: Device) -> bool:
-    if device == Device.AUTO:
-        return CUDA in ort.get_available_providers() and not is_small(bundle)
-    return device != Device.CPU
+def has_gpu_build() -> bool:
+    return CUDA in ort.get_available_providers()
 
 
-def open_session(bundle: Bundle, device: Device, threads: int | None = None) -> Session:
-    if wants_gpu(bundle, device):
-        try:
-            return _open_gpu(bundle, Device.CUDA if device == Device.AUTO else device, threads)
-        except DeviceError as error:
-            if device != Device.AUTO:
-                raise
-            log.warning("%s; using the CPU", error)
-    session = Session(bundle, "cpu", "cpu", threads)
-    session.check()
-    return session
-
-
-def _open_gpu(bundle: Bundle, device: str, threads: int | None) -> Session:
-    if CUDA not in ort.get_available_providers():
+def open_gpu(bundle: Bundle, device: str) -> Session:
+    """Return a checked session, with CUDA graphs if they work."""
+    if not has_gpu_build():
         raise DeviceError(
             f"cannot use {device}: this ONNX Runtime is the CPU build; "
             "install the gpu extra in an environment without the cpu extra"
         )
+    if device == Device.CUDA:
+        try:
+            return _open_checked(bundle, device, capture=True)
+        except DeviceError as error:
+            log.info("%s: no CUDA graphs (%s)", bundle.manifest.kind, error.__cause__)
+    return _open_checked(bundle, device, capture=False)
+
+
+def _open_checked(bundle: Bundle, device: str, capture: bool) -> Session:
     try:
-        # It reports on standard output, where `feedscore score` writes its results.
-        with contextlib.redirect_stdout(io.StringIO()):
-            ort.preload_dlls()
-        session = FixedShapeSession(bundle, str(device), threads)
-        session.check()
+        with OPENING:
+            # It reports on standard output, where `feedscore score` writes its results.
+            with contextlib.redirect_stdout(io.StringIO()):
+                ort.preload_dlls()
+            session = FixedShapeSession(bundle, device, token_budget(_multiprocessors()), capture)
+            session.check()
     except BundleError:
         raise
     except Exception as error:  # ONNX Runtime's errors share no base class.
         raise DeviceError(f"cannot use {device}: {' '.join(str(error).split())}") from error
     return session
+
+
+def token_budget(multiprocessors: int) -> int:
+    """Return a power of two: 32,768 for an H100's 132, and 8,192 for a T4's 40."""
+    return 1 << (max(multiprocessors, 4) * TOKENS_PER_MULTIPROCESSOR).bit_length() - 1
+
+
+def _multiprocessors() -> int:
+    """Ask the driver, which knows what share of which card this process may use."""
+    driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+    status = driver.cuInit(0) or driver.cuDeviceGetAttribute(
+        ctypes.byref(count), MULTIPROCESSOR_COUNT, 0
+    )
+    if status:
+        raise DeviceError(f"the CUDA driver found no GPU (error {status})")
+    return count.value

@@ -17,9 +17,9 @@ from scorers.options import Device
 from scorers.runtime.attention import TopWords, top_words
 from scorers.runtime.batching import Pieces, Windows, plan_batches
 from scorers.runtime.cancellation import stop_if_abandoned
-from scorers.runtime.gpu import open_session, wants_gpu
+from scorers.runtime.devices import open_session, wants_gpu
 from scorers.runtime.metadata_inputs import Metadata, MetadataEncoder
-from scorers.runtime.session import ContextSession, Feed, is_small
+from scorers.runtime.session import SMALL_MODEL_BUDGET, Feed, Outputs, SmallSession, is_small
 from scorers.runtime.tokenizers.loading import open_tokenizer
 from scorers.runtime.tokenizers.tokens import Floats, Tokens
 
@@ -53,7 +53,8 @@ class Model:
         self.progressed_at = 0.0
         """When a call to the session last returned, which tells long work from a hang."""
         self.tokenizer = open_tokenizer(bundle.folder / TOKENIZER, manifest.wordpiece)
-        self.context = manifest.context and ContextSession(bundle.folder / manifest.context)
+        self.context = manifest.context and SmallSession(bundle.folder / manifest.context)
+        self.gate = manifest.gate and SmallSession(bundle.folder / manifest.gate.file)
         for reference in manifest.references:
             pieces = Pieces(self.tokenizer, [reference.text], manifest.window)
             if pieces.rows(pieces.first_of_text)[0][0].tolist() != reference.tokens:
@@ -69,7 +70,7 @@ class Model:
             self.on_gpu, self.is_open = self.session.device != Device.CPU, True
         return self
 
-    def read_pieces(self, pieces: Pieces, metadata: Metadata) -> tuple[Floats, Floats]:
+    def read_pieces(self, pieces: Pieces, metadata: Metadata) -> Outputs:
         """Return the features of each piece, and the attention on each token."""
         features = np.empty((len(pieces.text), self.session.features), np.float32)
         # The spare last cell takes the attention on [CLS], [SEP] and padding.
@@ -80,16 +81,30 @@ class Model:
             features[batch], attention[places] = self._run(feed | {"tokens": rows})
         return _checked(features, attention[:-1])
 
-    def read_windows(self, windows: Windows) -> tuple[Floats, Floats]:
-        """Return the same for a model that reads several sentences in one input."""
+    def read_windows(self, windows: Windows) -> Outputs:
+        """Return the same for a model that reads several sentences in one input.
+
+        A window that the gate finds harmless keeps the gate's features and attention.
+        """
         features = np.empty((len(windows.tokens.ids) + 1, self.session.features), np.float32)
         attention = np.empty(len(features), np.float32)
-        for batch in plan_batches(windows.lengths, self.session.budget):
-            feed, places = windows.feed(batch)
+        wanted = np.arange(len(windows.lengths))
+        if self.gate and self.manifest.gate:
+            pieces = windows.pieces
+            gated = np.empty((len(pieces.text), self.session.features), np.float32)
+            for batch in plan_batches(pieces.lengths, SMALL_MODEL_BUDGET):
+                stop_if_abandoned()
+                rows, places = pieces.rows(batch)
+                gated[batch], attention[places] = self.gate.run(tokens=rows)
+            worded = pieces.lengths > 2
+            features[pieces.starts[worded]] = gated[worded]
+            wanted = wanted[windows.priorities(gated[:, 0]) >= self.manifest.gate.cutoff]
+        for batch in plan_batches(windows.lengths[wanted], self.session.budget):
+            feed, places = windows.feed(wanted[batch])
             features[places], attention[places] = self._run(feed)
         return _checked(windows.by_piece(features), attention[:-1])
 
-    def _run(self, feed: Feed) -> tuple[Floats, Floats]:
+    def _run(self, feed: Feed) -> Outputs:
         stop_if_abandoned()
         outputs = self.session.run(feed)
         self.progressed_at = time.monotonic()
@@ -135,7 +150,7 @@ class Model:
         return np.minimum(calibrated(features[:, 1], calibration), spoiler).round(4).tolist()
 
 
-def _checked(features: Floats, attention: Floats) -> tuple[Floats, Floats]:
+def _checked(features: Floats, attention: Floats) -> Outputs:
     if not (np.isfinite(features).all() and np.isfinite(attention).all()):
         raise FloatingPointError("the model's output is not a number")
     return features, attention

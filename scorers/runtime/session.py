@@ -27,11 +27,15 @@ TOKEN_INPUTS = {"tokens", "sentences"}
 OUTPUTS = ["features", "attention"]
 SMALL_MODEL_BYTES = 8_000_000
 """Below this, waking more threads or a GPU costs more than it saves."""
+TOKENS_PER_THREAD = 384
+"""So many tokens' states stay in a core's cache."""
 SMALL_MODEL_BUDGET = Budget(tokens=2048, padding=128)
 """Per-call overhead dominates a small model, so it gets larger batches."""
 
 Feed = dict[str, Ints]
 """`tokens`, and whatever else the graph reads beside them."""
+Outputs = tuple[Floats, Floats]
+"""Features and attention."""
 
 
 def is_small(bundle: Bundle) -> bool:
@@ -47,33 +51,29 @@ def _options(threads: int) -> Any:
     return options
 
 
-class ContextSession:
-    """From what the model made of a document's sentences to its scores. Too small for a GPU."""
+class SmallSession:
+    """Runs a graph that is too small for a GPU or a second thread."""
 
     def __init__(self, path: Path) -> None:
         self._session = ort.InferenceSession(path, _options(1), providers=[CPU])
 
-    def run(self, **inputs: Floats) -> list[Floats]:
+    def run(self, **inputs: Floats | Ints) -> list[Floats]:
         return self._session.run(None, inputs)
 
 
 class Session:
     """Runs each batch in its own shape."""
 
-    budget = Budget(tokens=1024, padding=32)
-    slots = 1
-    """How many threads should call it at once."""
-
     def __init__(
         self, bundle: Bundle, target: Target, device: str = Device.CPU, threads: int | None = None
     ) -> None:
         self.device = device
         self._manifest = bundle.manifest
-        self._graph = bundle.manifest.graphs[target]
-        small = is_small(bundle)
-        if small and self.slots == 1:
-            self.budget = SMALL_MODEL_BUDGET
-        options = _options(1 if small else threads or usable_cores())
+        graph, small = bundle.manifest.graphs[target], is_small(bundle)
+        self._tolerance = graph.tolerance
+        threads = 1 if small else threads or usable_cores()
+        self.budget = SMALL_MODEL_BUDGET if small else Budget(TOKENS_PER_THREAD * threads, 32)
+        options = _options(threads)
         if bundle.manifest.encoder:
             encoder_weights = encoders.read(bundle.manifest.encoder, bundle.encoder_folder)
             files = [(bundle.folder / WEIGHTS).read_bytes(), encoder_weights]
@@ -82,7 +82,7 @@ class Session:
             )
         providers = self._providers()
         self._session = ort.InferenceSession(
-            bundle.folder / self._graph.file,
+            bundle.folder / graph.file,
             options,
             list(providers.items()),
             enable_fallback=False,
@@ -97,12 +97,12 @@ class Session:
     def _providers(self) -> dict[str, dict[str, object]]:
         return {CPU: {}}
 
-    def run(self, feed: Feed) -> tuple[Floats, Floats]:
+    def run(self, feed: Feed) -> Outputs:
         """Return the features of each row (or token, if it packs sentences), and the attention."""
         features, attention = self._session.run(OUTPUTS, feed)
         return features, attention
 
-    def run_texts(self, feed: Feed) -> tuple[Floats, Floats]:
+    def run_texts(self, feed: Feed) -> Outputs:
         """Run rows that each hold one text, whichever way the model reads."""
         if not self.packs_sentences:
             return self.run(feed)
@@ -114,11 +114,14 @@ class Session:
 
     def check(self) -> None:
         """Run the references in every shape, which also warms the session."""
+        self._check_from(0)
+
+    def _check_from(self, first: int) -> None:
         for rows, width in self._shapes():
             fitting = [each for each in self._manifest.references if len(each.tokens) <= width]
             if not fitting:
                 raise DeviceError(f"the bundle has no reference input of {width} tokens or fewer")
-            chosen = [fitting[row % len(fitting)] for row in range(rows)]
+            chosen = [fitting[(first + row) % len(fitting)] for row in range(rows)]
             tokens = np.zeros((rows, width), np.int64)
             attention = np.zeros((rows, width))
             for row, reference in enumerate(chosen):
@@ -130,10 +133,10 @@ class Session:
             expected = np.column_stack([[each.features for each in chosen], attention])
             found = self.run_texts(metadata | {"tokens": tokens})
             error = np.abs(np.column_stack(found) - expected).max()
-            if not error <= self._graph.tolerance:
+            if not error <= self._tolerance:
                 raise DeviceError(
                     f"{self.device} computes the {self._manifest.kind} model wrongly: an output "
-                    f"is {error:.3g} from its reference, and {self._graph.tolerance} is allowed"
+                    f"is {error:.3g} from its reference, and {self._tolerance} is allowed"
                 )
 
 

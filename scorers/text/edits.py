@@ -22,10 +22,9 @@ class EditedText:
                 self._edits.append((start, end, length := length + len(replacement)))
                 done = end
         self.text = "".join(parts) + original[done:]
+        self.has_edits = bool(self._edits)
 
     def in_original(self, start: int, end: int) -> Span:
-        if not self._edits:
-            return start, end
         return self._origin(start)[0], self._origin(end - 1)[1]
 
     def _origin(self, at: int) -> Span:

@@ -3,6 +3,8 @@
 import re
 from typing import Literal
 
+from scorers.text.punctuation import punctuation
+
 OutOfScope = Literal["script", "language", "word_length"]
 
 LETTER = re.compile(r"[^\W\d_]")
@@ -27,6 +29,24 @@ ama bir bu çok için ve dengan ini itu tidak yang
 """
 ENGLISH, FOREIGN = frozenset(_ENGLISH.split()), frozenset(_FOREIGN.split())
 
+_FOREIGN_BYTES = frozenset(word.encode() for word in FOREIGN)
+_AS_WORDS = bytes(
+    ord(character.lower() if character.isascii() and WORD.match(character) else " ")
+    for character in map(chr, range(256))
+)
+_AS_RUNS = re.sub(rb"\S", b"a", _AS_WORDS)
+_TOO_LONG = b"a" * (MAX_WORD_CHARACTERS + 1)
+_NOT_ASCII_WORD = re.compile(r"[^\W\x00-\x7f]")
+
+
+def is_all_in_scope(text: str) -> bool:
+    """Clear most texts whole, for a small part of what `out_of_scope` costs on each sentence."""
+    if not text.isascii() and _NOT_ASCII_WORD.search(punctuation(text)):
+        return False
+    encoded = text.encode()
+    foreign = _FOREIGN_BYTES.intersection(encoded.translate(_AS_WORDS).split())
+    return len(foreign) < 2 and _TOO_LONG not in encoded.translate(_AS_RUNS)
+
 
 def out_of_scope(sentence: str) -> OutOfScope | None:
     # A face such as (ツ), or a name quoted in its own script, leaves a sentence readable.
@@ -34,7 +54,9 @@ def out_of_scope(sentence: str) -> OutOfScope | None:
     if others >= 2 and 4 * others >= len(LETTER.findall(sentence)):
         return "script"
     words = WORD.findall(sentence.lower())
-    if any(len(word) > MAX_WORD_CHARACTERS and word.strip("_") for word in words):
+    if len(sentence) > MAX_WORD_CHARACTERS and any(
+        len(word) > MAX_WORD_CHARACTERS and word.strip("_") for word in words
+    ):
         return "word_length"
     foreign = len(FOREIGN.intersection(words))
     if foreign >= 2 and foreign > len(ENGLISH.intersection(words)):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 
 import sentencex
 
@@ -28,20 +28,22 @@ def split_sentences(text: str) -> list[Span]:
 
 
 def iter_sentences(text: str) -> Iterator[Span]:
-    for line in LINE.finditer(text):
-        yield from trimmed(text, pairwise(chain(_starts(text, *line.span()), [line.end()])))
+    one_line = "\n" not in text and "\r" not in text
+    lines = [(0, len(text))] if one_line else (line.span() for line in LINE.finditer(text))
+    return trimmed(text, chain.from_iterable(pairwise(_bounds(text, *line)) for line in lines))
 
 
-def _starts(text: str, start: int, end: int) -> Iterator[int]:
+def _bounds(text: str, start: int, end: int) -> Iterator[int]:
     yield start
     while start < end:
         stop = min(start + STRETCH_CHARACTERS, end)
-        boundaries = sentencex.get_sentence_boundaries("en", text[start:stop])
-        starts = [start + boundary["start_index"] for boundary in boundaries[1:]]
+        sentences = sentencex.segment("en", text[start:stop])
+        starts = list(accumulate(map(len, sentences[:-1]), initial=start))[1:]
         yield from starts
         # A sentence that the stretch cut short is read again, unless that would gain too little.
         again = stop < end and starts and starts[-1] > start + STRETCH_CHARACTERS // 4
         start = starts[-1] if again else stop
+    yield end
 
 
 def hard_wraps(text: str) -> Iterator[Span]:

@@ -31,9 +31,8 @@ def gaps(spans: Iterable[Span], start: int, end: int) -> list[Span]:
 def trimmed(text: str, spans: Iterable[Span]) -> Iterator[Span]:
     """The spans without white space at their ends; those with nothing else are dropped."""
     for start, end in spans:
-        stretch = text[start:end].lstrip()
-        if stretch:
-            yield end - len(stretch), end - len(stretch) + len(stretch.rstrip())
+        if stretch := text[start:end].lstrip():
+            yield (start := end - len(stretch)), start + len(stretch.rstrip())
 
 
 def overlaps(spans: Sequence[Span], start: int, end: int) -> bool:

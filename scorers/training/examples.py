@@ -15,6 +15,8 @@ from scorers.runtime.tokenizers.tokens import Floats, Ints, Tokenizer
 WINDOW = 128
 PACKED_WINDOW = 192
 BATCHES_SORTED_TOGETHER = 50
+LABELS = ["label", "outcome"]
+"""The columns that a sentence's two logits learn."""
 
 
 class Examples:

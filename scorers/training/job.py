@@ -6,14 +6,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from model_store.manifest import Dataset
+from model_store.bundle import Bundle
+from model_store.manifest import Dataset, Manifest
 from model_store.store import ModelStore
 from scorers.errors import DataError
 from scorers.evaluation import datasets
 from scorers.evaluation.datasets import Reader, ReadOptions
+from scorers.evaluation.overlap import training_sample
 from scorers.events.files import DataSource
 from scorers.options import Kind
 from scorers.training.loop import Schedule
+from scorers.training.pretrained import Pretrained
 
 
 @dataclass(frozen=True)
@@ -65,4 +68,27 @@ class TrainingJob:
         epochs = usual.epochs if self.epochs is None else self.epochs
         return replace(
             usual, epochs=epochs, learning_rate=self.learning_rate or usual.learning_rate
+        )
+
+    def manifest(
+        self,
+        pretrained: Pretrained,
+        teachers: list[Bundle],
+        data: list[Dataset],
+        training_rows: pd.DataFrame,
+        window: int,
+    ) -> Manifest:
+        """Return what every model's manifest says of how it was made."""
+        return Manifest(
+            kind=self.kind,
+            name=self.name,
+            architecture=self.architecture,
+            base_model=pretrained.name,
+            teachers=[f"{each.manifest.name} ({each.manifest.base_model})" for each in teachers],
+            command=self.command,
+            history=self.history,
+            window=window,
+            wordpiece=pretrained.wordpiece,
+            data=data,
+            trained_on=training_sample(map(int, training_rows.fingerprint)),
         )

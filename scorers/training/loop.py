@@ -21,6 +21,8 @@ log = logging.getLogger("feedscore")
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 CHECKPOINT_SECONDS = 300
 WARM_UP_SHARE = 0.06
+MIN_STEPS = 50
+"""Batches shrink until an epoch has this many, so that a small set is learnt too."""
 
 
 @dataclass(frozen=True)

@@ -59,3 +59,12 @@ class MarginRanking(Loss):
         labels, communities = self.labels[rows], self.communities[rows]
         wins = (labels[:, None] - labels > self.CLEAR_GAP) & (communities[:, None] == communities)
         return ((1 - (logits[:, None] - logits)).relu() * wins).sum() / wins.sum().clamp(min=1)
+
+
+def known_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """Return the mean loss of a row, to which a target that is NaN adds nothing."""
+    known = targets.isfinite()
+    total = functional.binary_cross_entropy_with_logits(
+        logits[known], targets[known], reduction="sum"
+    )
+    return total / max(len(targets), 1)

@@ -15,12 +15,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from model_store.bundle import Bundle
-from model_store.manifest import Calibration, Manifest
+from model_store.manifest import Calibration
 from scorers.errors import DataError, TrainingError
 from scorers.evaluation import datasets, inference
 from scorers.evaluation.bootstrap import Measure, Scores, estimate
 from scorers.evaluation.datasets import Reader
-from scorers.evaluation.overlap import training_sample
 from scorers.options import Device
 from scorers.runtime.metadata_inputs import TITLE, MetadataEncoder
 from scorers.runtime.model import Model, calibrated
@@ -113,21 +112,8 @@ def train(job: TrainingJob, task: Task) -> Bundle:
         )
     dev_logits = _in_context(context, dev.table, dev_features)
     calibration, threshold = task.calibrate(dev.table, dev_logits, job.base_rate)
-    manifest = Manifest(
-        kind=job.kind,
-        name=job.name,
-        architecture=job.architecture,
-        base_model=pretrained.name,
-        teachers=[f"{each.manifest.name} ({each.manifest.base_model})" for each in teachers],
-        command=job.command,
-        history=job.history,
-        window=WINDOW,
-        wordpiece=pretrained.wordpiece,
-        known=known,
-        calibration=calibration,
-        threshold=threshold,
-        data=provenance,
-        trained_on=training_sample(map(int, rows["train"].fingerprint)),
+    manifest = job.manifest(pretrained, teachers, provenance, rows["train"], WINDOW).model_copy(
+        update={"known": known, "calibration": calibration, "threshold": threshold}
     )
 
     def figures(some: pd.DataFrame, values: Any) -> Any:

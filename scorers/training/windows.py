@@ -10,23 +10,23 @@ import pandas as pd
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
-from torch.nn import functional
 
 from model_store.bundle import Bundle
-from model_store.manifest import Calibration, Figure, Manifest
+from model_store.manifest import PARAMETERS, Calibration, Figure
 from scorers.errors import TrainingError
 from scorers.evaluation import datasets, inference
 from scorers.evaluation.bootstrap import Numbers, Scores, estimate
-from scorers.evaluation.overlap import training_sample
 from scorers.options import Device
 from scorers.runtime.model import Model, calibrated
 from scorers.runtime.tokenizers.tokens import Floats, Ints
 from scorers.training import calibration, loop
-from scorers.training.examples import PACKED_WINDOW, WINDOW, WindowExamples, run
+from scorers.training import gate as gates
+from scorers.training.examples import LABELS, PACKED_WINDOW, WINDOW, WindowExamples, run
 from scorers.training.export import parameters
-from scorers.training.export.bundle import exported
+from scorers.training.export.bundle import exported, gate_files
 from scorers.training.job import TrainingJob
 from scorers.training.loop import Schedule
+from scorers.training.losses import known_cross_entropy
 from scorers.training.networks.encoders import WindowNetwork
 from scorers.training.pretrained import Pretrained
 from scorers.training.train import Task, checkpoint_path, remove_checkpoint
@@ -36,14 +36,12 @@ log = logging.getLogger("feedscore")
 # A batch's size is in tokens here.
 FROM_LABELS = Schedule(epochs=2, batch_size=6144, learning_rate=4e-5)
 FROM_TEACHER = Schedule(epochs=3, batch_size=24_576, learning_rate=2e-4)
-MIN_STEPS = 50
-"""Batches shrink until an epoch has this many, so that a small set is learnt too."""
 ALONE_SHARE = 0.2
 """Without a teacher, this share of the sentences is also shown with no context."""
 ROUGH_SHARE = 0.15
 ROUGH_FORMS = ["{bare}", "- {text}", "**{text}**", '"{text}"', "{bare} 😭"]
 POOLING = "pooling.safetensors"
-LABELS, TAUGHT = ["label", "outcome"], ["teacher", "teacher_outcome"]
+TAUGHT = ["teacher", "teacher_outcome"]
 
 
 def train(job: TrainingJob, task: Task) -> Bundle:
@@ -54,24 +52,14 @@ def train(job: TrainingJob, task: Task) -> Bundle:
     table, provenance = job.read(task.read)
     rows = task.split(table)
     dev = WindowExamples(rows["dev"], pretrained.tokenizer)
-    checkpoint = None
+    checkpoint = learnt = None
     if job.epochs != 0:
-        checkpoint = _fit(job, task, network, _with_targets(rows["train"], teachers, start), dev)
+        learnt = _augmented(_with_targets(rows["train"], teachers, start), job.seed)
+        checkpoint = _fit(job, task, network, learnt, dev)
+    gate = gates.trained_gate(job, start, len(pretrained.vectors), learnt, dev)
 
-    manifest = Manifest(
-        kind=job.kind,
-        name=job.name,
-        architecture=job.architecture,
-        base_model=pretrained.name,
-        teachers=[f"{each.manifest.name} ({each.manifest.base_model})" for each in teachers],
-        command=job.command,
-        history=job.history,
-        window=PACKED_WINDOW,
-        sentence_tokens=WINDOW,
-        wordpiece=pretrained.wordpiece,
-        data=provenance,
-        trained_on=training_sample(map(int, rows["train"].fingerprint)),
-    )
+    manifest = job.manifest(pretrained, teachers, provenance, rows["train"], PACKED_WINDOW)
+    manifest = manifest.model_copy(update={"sentence_tokens": WINDOW})
     log.info("exporting to ONNX, and measuring on %d test rows", len(rows["test"]))
     network = network.for_serving()
     with (
@@ -79,24 +67,26 @@ def train(job: TrainingJob, task: Task) -> Bundle:
         tempfile.TemporaryDirectory() as scratch,
     ):
         # Calibration sees the 8-bit model, since that is the one that serves.
-        served = Model(draft, Device.CPU).open()
-        dev_features = inference.features(served, dev.table)
+        dev_features = inference.features(Model(draft, Device.CPU).open(), dev.table)
         manifest = draft.manifest.model_copy(update=_calibrate(job, dev.table, dev_features, start))
 
         def figures(some: pd.DataFrame, features: Floats) -> list[Figure]:
             values = calibrated(features[:, 0], manifest.calibration).round(4)
             return estimate(task.measures(some), Scores(values, manifest.threshold))
 
-        test = WindowExamples(rows["test"], pretrained.tokenizer)
-        metrics = {
-            "test, as served on the CPU": figures(
-                test.table, inference.features(served, test.table)
-            ),
-            "test, torch fp32": figures(test.table, test.features(network)),
-            "dev, as served on the CPU": figures(dev.table, dev_features),
-        }
         files = {name: (draft.folder / name).read_bytes() for name in manifest.files}
+        if gate and (chosen := gates.chosen_gate(gate, dev, dev_features, manifest)):
+            manifest = manifest.model_copy(update={"gate": chosen})
+            files |= gate_files(gate, chosen, gates.alone(dev.table, dev), files.get(PARAMETERS))
         staged = Bundle.write(Path(scratch, "bundle"), manifest, files)
+        served = Model(staged, Device.CPU).open()
+        test = WindowExamples(rows["test"], pretrained.tokenizer)
+        found = {
+            "test, as served on the CPU": (test.table, inference.features(served, test.table)),
+            "test, torch fp32 on every window": (test.table, test.features(network)),
+            "dev, as served on the CPU": (dev.table, inference.features(served, dev.table)),
+        }
+        metrics = {title: figures(*each) for title, each in found.items()}
         published = job.store.publish(staged.with_metrics(metrics))
     if checkpoint:
         remove_checkpoint(checkpoint)
@@ -138,7 +128,8 @@ def _probabilities(model: Model, rows: pd.DataFrame) -> Numbers:
     return np.array([spoilers, model.outcomes(features)], np.float64).T
 
 
-def _augmented(rows: pd.DataFrame, taught: bool, random: np.random.Generator) -> pd.DataFrame:
+def _augmented(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+    random, taught = np.random.default_rng(seed), rows.teacher.notna().any()
     rows = rows[rows.groupby("document").label.transform("count") > 0]
     if taught:
         extra = rows[rows.groupby("document").labelled.transform("any")]
@@ -159,10 +150,10 @@ def _fit(
 ) -> Path:
     """Train the network, and return the path of its checkpoint."""
     random, taught = np.random.default_rng(job.seed), bool(rows.teacher.notna().any())
-    training = WindowExamples(_augmented(rows, taught, random), dev.pieces.tokenizer)
+    training = WindowExamples(rows, dev.pieces.tokenizer)
     schedule = job.schedule(FROM_TEACHER if taught else FROM_LABELS)
     windows, pieces = training.windows, training.pieces
-    size = min(schedule.batch_size / windows.lengths.mean(), len(windows.lengths) / MIN_STEPS)
+    size = min(schedule.batch_size / windows.lengths.mean(), len(windows.lengths) / loop.MIN_STEPS)
     schedule = replace(schedule, batch_size=max(int(size), 1))
     by_piece = training.table[LABELS].to_numpy(np.float32)[pieces.text]
     targets = torch.from_numpy(by_piece).to(loop.DEVICE)
@@ -173,12 +164,7 @@ def _fit(
         first_tokens = (places >= 0) & (places == pieces.starts[piece])
         with loop.in_bf16(True):
             logits = run(network, feed)[0][torch.from_numpy(first_tokens)]
-        wanted = targets[torch.from_numpy(piece[first_tokens])]
-        known = wanted.isfinite()
-        total = functional.binary_cross_entropy_with_logits(
-            logits[known], wanted[known], reduction="sum"
-        )
-        return total / max(len(wanted), 1)
+        return known_cross_entropy(logits, targets[torch.from_numpy(piece[first_tokens])])
 
     def dev_quality() -> float:
         with loop.in_bf16(True):

@@ -10,6 +10,9 @@ from streams.kafka.records import Record
 
 RECORD_OVERHEAD_BYTES = 40
 """Added to each value's size, so that a run of tombstones is bounded too."""
+BATCH_SECONDS = 0.04
+"""A batch's first record waits for its last, and HTTP calls wait for the whole batch."""
+CHUNKS_IN_A_BATCH = 16
 
 
 @dataclass(eq=False)
@@ -29,8 +32,9 @@ def record_sizes(records: list[Record]) -> list[int]:
 class Backlog:
     """The chunks that wait for one agent."""
 
-    def __init__(self, batch_bytes: int, full_bytes: int) -> None:
-        self.batch_bytes, self._full_bytes = batch_bytes, full_bytes
+    def __init__(self, max_batch_bytes: int, full_bytes: int) -> None:
+        self.batch_bytes = self._max_batch_bytes = max_batch_bytes
+        self._chunk_bytes, self._full_bytes = max_batch_bytes // CHUNKS_IN_A_BATCH, full_bytes
         self.in_flight = asyncio.Lock()
         self.waiting = SizedQueue[Chunk]()
         self.outstanding: dict[Chunk, None] = {}
@@ -41,13 +45,20 @@ class Backlog:
         return self.waiting.size >= self._full_bytes
 
     def add(self, tp: TopicPartition, records: list[Record], topic_id: str | None = None) -> Chunk:
-        """Queue the records in chunks of at most a batch, and return the last chunk."""
+        """Queue the records in chunks, and return the last chunk."""
         sizes = record_sizes(records)
-        for part in cut_by_size(sizes, self.batch_bytes):
+        for part in cut_by_size(sizes, self._chunk_bytes):
             chunk = Chunk(tp, records[part], sum(sizes[part]), topic_id)
             self.waiting.put(chunk, chunk.size)
             self.outstanding[chunk] = None
         return chunk
+
+    def pace(self, size: int, seconds: float) -> None:
+        """Given what a batch took, size the next ones to take `BATCH_SECONDS`."""
+        # A batch that is far from full says little about a full one.
+        if size > self.batch_bytes / 2 or seconds > BATCH_SECONDS:
+            wanted = (self.batch_bytes + size * BATCH_SECONDS / max(seconds, 1e-6)) / 2
+            self.batch_bytes = int(min(max(wanted, self._chunk_bytes), self._max_batch_bytes))
 
     def put_back(self, chunks: list[Chunk]) -> None:
         """Return a batch to the front, and empty its list, so that none of it is acknowledged."""

@@ -13,7 +13,7 @@ from scorers.events.inputs import MAX_NAME_CHARACTERS, Deletion, Rejection, Unsc
 from scorers.events.ordering import Version, effect_of
 from scorers.events.parsing import E, Parser
 from streams.errors import UndecodableError
-from streams.kafka.envelopes import UNAVAILABLE, unwrapped
+from streams.kafka.envelopes import UNAVAILABLE, unwrapped, without_schema
 from streams.kafka.records import Record
 from streams.settings import Settings
 
@@ -117,8 +117,7 @@ class Codec(Generic[E]):
         return str(int.from_bytes(key, signed=True)) if len(key) in (4, 8) else None
 
     def _id_in(self, key: Any) -> str | None:
-        if isinstance(key, dict) and key.keys() == {"schema", "payload"}:
-            key = key["payload"]
+        key = without_schema(key)
         head = self._parser.head(orjson.dumps(key if isinstance(key, dict) else {"id": key}))
         return str(head["id"]) if head else None
 

@@ -10,11 +10,15 @@ UNAVAILABLE = "__debezium_unavailable_value"
 """Postgres leaves a large column out of its log when an update has not changed it."""
 
 
+def without_schema(value: Any) -> Any:
+    """Connect's JSON converter may put a schema beside each key and value."""
+    is_wrapped = isinstance(value, dict) and value.keys() == {"schema", "payload"}
+    return value["payload"] if is_wrapped else value
+
+
 def unwrapped(value: Any, id_names: Collection[str], text_names: Collection[str]) -> Any:
     """Return the row as an event, `None` for a delete that only its key names, or else `value`."""
-    if isinstance(value, dict) and value.keys() == {"schema", "payload"}:
-        value = value["payload"]
-    if not isinstance(value, dict):
+    if not isinstance(value := without_schema(value), dict):
         return value
     before = None
     if "op" in value and ("after" in value or "before" in value):

@@ -15,6 +15,7 @@ from scorers.events.files import DataSource
 from scorers.events.inputs import Outcome
 from scorers.reviews.dataset import sentence_labels
 from scorers.reviews.scorer import ReviewScorer
+from scorers.reviews.sentence_scores import as_received
 from scorers.scorer import Scorer
 from scorers.sizes import cut_by_size
 from streams.kafka.backlog import Chunk, record_sizes
@@ -99,12 +100,14 @@ class Rescoring:
         """Return a label and a score for each whole sentence, where events have only its parts."""
         scored = [at for at, outcome in enumerate(outcomes) if isinstance(outcome, dict)]
         found = {}
-        for at, (marked, sentences) in zip(
+        for at, (marked, results) in zip(
             scored, scorer.first_look([decoded[at] for at in scored]), strict=True
         ):
             id_, corrections = str(decoded[at]["id"]), None
             if self._corrections is not None:
                 corrections = self._corrections.get(id_, Corrections(id_))
-            labels = sentence_labels(marked, [each[:3] for each in sentences], corrections)
+            sentences = as_received(marked.visible, results)
+            spans = [(each.start, each.end, each.text) for each in sentences]
+            labels = sentence_labels(marked, spans, corrections)
             found[at] = list(zip(labels, (each.spoiler for each in sentences), strict=True))
         return found

@@ -18,8 +18,8 @@ T = TypeVar("T")
 Decode = Callable[[], Sequence[Any]]
 Finish = Callable[[list[Outcome]], T]
 
-INLINE_BYTES = 8000
-"""A small model scores this much in about a millisecond, which is not worth a change of thread."""
+INLINE_BYTES = 32_000
+"""A small model scores this much in about 3 ms, which is not worth a change of thread."""
 
 
 class ScoringJob(NamedTuple):

@@ -94,7 +94,9 @@ class Pipeline:
             if backlog is self.backlog and self.batcher.scorer.large_bytes < math.inf:
                 chunks, aside = self.large.split(chunks)
             if chunks:
+                started = time.monotonic()
                 scored = await self.score(producer, chunks, large=backlog is not self.backlog)
+                backlog.pace(sum(chunk.size for chunk in chunks), time.monotonic() - started)
                 async with self.publishing:
                     await self.publish_and_store(producer, scored.batches, scored.writes)
                 if scored.totals and self.on_totals:

@@ -9,6 +9,9 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from scorers import Kind
+from scorers.runtime import gpu
+from scorers.runtime.session import usable_cores
+from scorers.runtime.shared_session import SharedSession, serving_sessions
 from streams.errors import ServiceError, SettingsError
 from streams.process import exit_on_error, prepare_process, set_log_format, when_orphaned
 from streams.settings import USUAL_PORT, Settings
@@ -18,7 +21,10 @@ Run = Callable[[Settings], None]
 
 def run_workers(run: Run, settings: Settings) -> None:
     first, *others = _shares(settings)
-    _supervise(run, [first, *others]) if others else _run(run, first)
+    if not others:
+        return _run(run, first)
+    with serving_sessions(gpu.open_gpu) as server:
+        return _supervise(run, [first, *others], server)
 
 
 def _run(run: Run, settings: Settings) -> None:
@@ -44,8 +50,6 @@ def _pin(cpus: list[int]) -> None:
 
 def _shares(settings: Settings) -> list[Settings]:
     """The CPUs are dealt out, and each worker takes the next HTTP port."""
-    from scorers.runtime.session import usable_cores
-
     count, cpus, port = settings.processes, _cpus(settings), settings.http_port
     if 0 < len(cpus) < count:
         raise SettingsError(f"{count} processes need {count} or more cpus, and have {len(cpus)}")
@@ -68,10 +72,10 @@ def _shares(settings: Settings) -> list[Settings]:
     ]
 
 
-def _supervise(run: Run, shares: list[Settings]) -> None:
+def _supervise(run: Run, shares: list[Settings], server: str) -> None:
     """When one ends, all do: whatever restarts a worker then restarts them together."""
     spawning = multiprocessing.get_context("spawn")
-    workers = [spawning.Process(target=_work, args=(run, each)) for each in shares]
+    workers = [spawning.Process(target=_work, args=(run, each, server)) for each in shares]
 
     def stop(*_: object) -> None:
         for worker in workers:
@@ -90,7 +94,8 @@ def _supervise(run: Run, shares: list[Settings]) -> None:
         raise ServiceError(f"{failed} of the {len(workers)} workers failed")
 
 
-def _work(run: Run, settings: Settings) -> None:
+def _work(run: Run, settings: Settings, server: str) -> None:
+    SharedSession.server = server
     prepare_process()
     set_log_format(settings.log_format)
     when_orphaned(lambda: os.kill(os.getpid(), signal.SIGTERM))

@@ -2,7 +2,9 @@ import asyncio
 import threading
 from types import SimpleNamespace
 
-from streams.kafka.backlog import Backlog, Chunk
+import pytest
+
+from streams.kafka.backlog import BATCH_SECONDS, Backlog, Chunk
 from streams.kafka.records import LocalRecord
 from streams.worker.batcher import Batcher
 from streams.worker.large_records import LargeRecords
@@ -57,14 +59,29 @@ def records(*pairs):
 
 
 def test_a_backlog_cuts_records_into_batches_and_counts_them_until_released():
-    backlog = Backlog(batch_bytes=100, full_bytes=150)
+    backlog = Backlog(max_batch_bytes=100, full_bytes=150)
     backlog.add("p", records(*[(b"k", 10)] * 3))
     assert backlog.is_full
-    [first] = backlog.waiting.take(backlog.batch_bytes)
-    assert ([each.offset for each in first.records], backlog.is_full) == ([0, 1], False)
-    assert len(backlog.outstanding) == 2
-    backlog.release(first)
+    taken = backlog.waiting.take(backlog.batch_bytes)
+    assert [each.offset for chunk in taken for each in chunk.records] == [0, 1]
+    assert (len(backlog.outstanding), backlog.is_full) == (3, False)
+    for chunk in taken:
+        backlog.release(chunk)
     assert [chunk.records[0].offset for chunk in backlog.outstanding] == [2]
+
+
+@pytest.mark.parametrize(
+    ("bytes_in_the_time", "settles_at"), [(4000, 4000), (10, 1000), (1e9, 16_000)]
+)
+def test_batches_settle_at_the_size_that_takes_their_time(bytes_in_the_time, settles_at):
+    backlog = Backlog(max_batch_bytes=16_000, full_bytes=32_000)
+    backlog.pace(16_000, 60)
+    assert backlog.batch_bytes < 8100
+    for _ in range(20):
+        backlog.pace(backlog.batch_bytes, BATCH_SECONDS * backlog.batch_bytes / bytes_in_the_time)
+        # A lone event's fixed cost must not shrink them.
+        backlog.pace(10, BATCH_SECONDS / 10)
+    assert backlog.batch_bytes == pytest.approx(settles_at, rel=0.01)
 
 
 def test_a_key_follows_its_large_record_aside_until_that_is_delivered():

@@ -11,7 +11,7 @@ import numpy as np
 import tokie
 from numpy.typing import NDArray
 
-from scorers.runtime.tokenizers.tokens import JOINERS, Tokens
+from scorers.runtime.tokenizers.tokens import JOINERS, Tokens, sizes_between
 
 # How the tokenizer treats a character. Those from IDEOGRAPH up make words.
 UNSEEN, IGNORED, SPACE, PUNCTUATION, JOINER, IDEOGRAPH, LETTER = range(7)
@@ -32,38 +32,38 @@ class WordPieceTokenizer:
     def encode(self, texts: Sequence[str]) -> Tokens:
         # tokie keeps DEL where BERT drops it; both drop NUL.
         joined = f" {' '.join(texts)} ".replace("\x7f", "\0")
-        text_starts = np.cumsum([1, *(len(text) + 1 for text in texts)])
+        text_starts = (np.array([0, *map(len, texts)]) + 1).cumsum()
         code_points = np.frombuffer(joined.encode("utf-32-le"), np.uint32)
         classes = self._classify(code_points)
-        kept = np.flatnonzero(classes != IGNORED)
+        [kept] = (classes != IGNORED).nonzero()
         classes = classes.take(kept)
 
         # A unit is what WordPiece cuts into pieces: a run of letters, or any other mark alone.
         letter = classes == LETTER
         opens_unit = classes > SPACE
         opens_unit[1:] &= ~(letter[1:] & letter[:-1])
-        units = np.flatnonzero(opens_unit)
-        if np.diff(np.flatnonzero(code_points == ord(" "))).max() > LONGEST_RUN:
+        [units] = opens_unit.nonzero()
+        if len(joined) > LONGEST_RUN and _longest_run(code_points) > LONGEST_RUN:
             joined = _spaced(code_points.take(kept), classes > SPACE, opens_unit)
         ids = self._ids(joined)
-        unit_tokens = np.append(np.flatnonzero(self._opens_unit.take(ids)), len(ids))
+        [unit_tokens] = np.concatenate([self._opens_unit.take(ids), [True]]).nonzero()
         if len(unit_tokens) != len(units) + 1:
             raise ValueError("the tokenizer split a character in an unexpected way")
 
         letter[1:-1] |= (classes[1:-1] == JOINER) & letter[:-2] & letter[2:]
         in_word = letter | (classes == IDEOGRAPH)
-        joined_to_next = letter[:-1] & letter[1:]
-        opens_word = in_word[1:] & ~joined_to_next
-        starts = kept.take(np.flatnonzero(opens_word) + 1)
-        ends = kept.take(np.flatnonzero(in_word[:-1] & ~joined_to_next) + 1)
-        word_of_unit = np.cumsum(opens_word.take(units - 1)) * in_word.take(units)
+        apart_from_next = ~(letter[:-1] & letter[1:])
+        opens_word = in_word[1:] & apart_from_next
+        starts = kept[1:].take(opens_word.nonzero()[0])
+        ends = kept[1:].take((in_word[:-1] & apart_from_next).nonzero()[0])
+        word_of_unit = opens_word.take(units - 1).cumsum() * in_word.take(units)
 
-        word_bounds = np.searchsorted(starts, text_starts)
-        origins = np.repeat(text_starts[:-1], np.diff(word_bounds))
+        word_bounds = starts.searchsorted(text_starts)
+        origins = text_starts[:-1].repeat(sizes_between(word_bounds))
         return Tokens(
             ids=ids,
-            bounds=unit_tokens.take(np.searchsorted(kept.take(units), text_starts)),
-            word_of_token=np.repeat(word_of_unit, np.diff(unit_tokens)),
+            bounds=unit_tokens.take(kept.take(units).searchsorted(text_starts)),
+            word_of_token=word_of_unit.repeat(sizes_between(unit_tokens)),
             word_bounds=word_bounds,
             word_starts=starts - origins,
             word_ends=ends - origins,
@@ -92,6 +92,10 @@ class WordPieceTokenizer:
         if character in JOINERS:
             return JOINER
         return IDEOGRAPH if character.isalnum() else PUNCTUATION
+
+
+def _longest_run(code_points: NDArray[np.uint32]) -> int:
+    return int(sizes_between((code_points == ord(" ")).nonzero()[0]).max())
 
 
 def _spaced(

@@ -17,15 +17,15 @@ from torch import nn
 
 from model_store import encoders
 from model_store.bundle import Bundle
-from model_store.manifest import PARAMETERS, TOKENIZER, Graph, Manifest, Reference, Target
+from model_store.manifest import PARAMETERS, TOKENIZER, Gate, Graph, Manifest, Reference, Target
 from scorers.errors import TrainingError
 from scorers.runtime.batching import Pieces
 from scorers.runtime.model import calibrated
 from scorers.runtime.session import OUTPUTS, TOKEN_INPUTS, Feed, Session
 from scorers.runtime.tokenizers.tokens import Floats
 from scorers.training.examples import WINDOW, Examples, WindowExamples
-from scorers.training.export.graphs import derive_graphs, strip_provenance
-from scorers.training.export.parameters import describe
+from scorers.training.export.graphs import derive_graphs, derive_small_graph, strip_provenance
+from scorers.training.export.parameters import describe, with_gate
 from scorers.training.pretrained import Pretrained
 
 log = logging.getLogger("feedscore")
@@ -67,9 +67,7 @@ def exported(
     By default, graphs are compared by their scores.
     """
     distance = distance or partial(_score_distance, manifest)
-    batches = dev.in_order()
-    sampled = batches[:: -(-len(batches) // SAMPLED_BATCHES)]
-    feeds = [dev.feed(b[: max(SAMPLED_TOKENS // dev.lengths[b[-1]], 2)]) for b in sampled]
+    feeds = _sampled_feeds(dev)
     # Among the samples, or the 8-bit ranges might not reach as far as they do.
     feeds += (reference_feeds := _reference_feeds(pretrained, dev))
     by_torch = [in_torch(network, feed) for feed in feeds]
@@ -111,6 +109,23 @@ def exported(
         )
         final = manifest.model_copy(update={"graphs": graphs, "references": references})
         yield Bundle.write(Path(scratch, "bundle"), final, files)
+
+
+def gate_files(
+    network: nn.Module, gate: Gate, dev: Examples, description: bytes | None
+) -> dict[str, bytes]:
+    """Return the gate's graph, and the bundle's `description` of its parameters with the gate's."""
+    feeds = _sampled_feeds(dev)
+    model = to_onnx(network, {"tokens": feeds[-1]["tokens"][[0, 0, 0]]}, OUTPUTS)
+    check_export(model, feeds, [in_torch(network, feed) for feed in feeds])
+    described = {PARAMETERS: with_gate(description, network, model)} if description else {}
+    return {gate.file: derive_small_graph(model, feeds)} | described
+
+
+def _sampled_feeds(dev: Examples) -> list[Feed]:
+    batches = dev.in_order()
+    sampled = batches[:: -(-len(batches) // SAMPLED_BATCHES)]
+    return [dev.feed(b[: max(SAMPLED_TOKENS // dev.lengths[b[-1]], 2)]) for b in sampled]
 
 
 def to_onnx(network: nn.Module, example: Mapping[str, Any], outputs: list[str]) -> ModelProto:

@@ -12,6 +12,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from model_store.manifest import WEIGHTS
 from scorers.runtime.tokenizers.tokens import Floats, Ints
 from scorers.training.export.external_weights import link_external_weights
+from scorers.training.export.fusion import fused_nodes
 
 MIN_QUANTISED_SIZE, MIN_PRODUCT_SIZE = 16_384, 4096
 """Smaller matrices stay fp32: they cost little room or time, and rounding costs accuracy."""
@@ -35,12 +36,17 @@ def derive_graphs(
     graphs = {
         "portable.onnx": portable,
         "cpu.onnx": _with_integer_products(portable, peaks),
-        "cuda.onnx": _in_half_precision(portable),
+        "cuda.onnx": _in_half_precision(_fused(portable)),
     }
     if encoder:
         link_external_weights(graphs.values(), portable, _large_weights(exported), encoder)
     weights = _share_weights(graphs.values())
     return {name: graph.SerializeToString() for name, graph in graphs.items()} | {WEIGHTS: weights}
+
+
+def derive_small_graph(exported: ModelProto, samples: Iterable[Mapping[str, Ints]]) -> bytes:
+    """Return one graph that holds its own 8-bit weights, and computes in fp32."""
+    return _with_8_bit_weights(exported, _activation_peaks(exported, samples)).SerializeToString()
 
 
 def strip_provenance(model: ModelProto) -> None:
@@ -182,6 +188,12 @@ def _with_biases_inside(model: ModelProto, nodes: list[NodeProto]) -> Iterator[N
             yield helper.make_node(product.op_type, operands, node.output, domain=product.domain)
         else:
             yield node
+
+
+def _fused(portable: ModelProto) -> ModelProto:
+    model = copy.deepcopy(portable)
+    _rebuild(model, fused_nodes(model))
+    return model
 
 
 def _in_half_precision(portable: ModelProto) -> ModelProto:

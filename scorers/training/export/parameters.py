@@ -10,15 +10,22 @@ from onnx import ModelProto, numpy_helper
 from torch import Tensor, nn
 
 from model_store.bundle import Bundle
-from model_store.manifest import PARAMETERS
+from model_store.manifest import PARAMETERS, Gate
 from scorers.errors import TrainingError
 
 
 def describe(network: nn.Module, model: ModelProto, config: dict[str, Any]) -> bytes | None:
-    """Match parameters to the exporter's initialisers by value, since it renames them.
+    """Return `None` if the exporter has folded a parameter into something else."""
+    places = _places(network, model)
+    return orjson.dumps({"config": config, "places": places}) if places else None
 
-    Returns `None` if the exporter has folded one into something else.
-    """
+
+def with_gate(description: bytes, gate: nn.Module, model: ModelProto) -> bytes:
+    return orjson.dumps(orjson.loads(description) | {"gate": _places(gate, model)})
+
+
+def _places(network: nn.Module, model: ModelProto) -> dict[str, tuple[str, bool] | None] | None:
+    """Match parameters to the exporter's initialisers by value, since it renames them."""
     stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     places = {}
     for name, parameter in network.named_parameters():
@@ -33,7 +40,7 @@ def describe(network: nn.Module, model: ModelProto, config: dict[str, Any]) -> b
         # The exporter drops a bias of zeros.
         if places[name] is None and value.any():
             return None
-    return orjson.dumps({"config": config, "places": places})
+    return places
 
 
 def read_description(bundle: Bundle) -> dict[str, Any]:
@@ -46,8 +53,9 @@ def read_description(bundle: Bundle) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def restore(network: nn.Module, bundle: Bundle) -> None:
-    graph = onnx.load(bundle.folder / bundle.manifest.graphs["portable"].file).graph
+def restore(network: nn.Module, bundle: Bundle, gate: Gate | None = None) -> None:
+    """Restore the encoder, or else the bundle's `gate`."""
+    graph = onnx.load(bundle.folder / (gate or bundle.manifest.graphs["portable"]).file).graph
     stored = {each.name: torch.tensor(numpy_helper.to_array(each)) for each in graph.initializer}
 
     def value(name: str, transposed: bool) -> Tensor:
@@ -57,6 +65,6 @@ def restore(network: nn.Module, bundle: Bundle) -> None:
             )
         return stored[name].T if transposed else stored[name]
 
-    places = read_description(bundle)["places"]
+    places = read_description(bundle)["gate" if gate else "places"]
     for name, parameter in network.named_parameters():
         parameter.copy_(value(*places[name]) if places[name] else torch.zeros(()))

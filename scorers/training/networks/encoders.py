@@ -1,6 +1,5 @@
 """A pretrained Hugging Face encoder: under attention pooling, or as a sentence encoder."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -10,6 +9,7 @@ from scorers.training.networks.layers import (
     Network,
     evenly,
     padding_mask,
+    places,
     pooled,
     zeros,
 )
@@ -64,10 +64,8 @@ class BertLayers(nn.Module):
         self.dropout = nn.Dropout(0.1)
 
     def forward(self, words: Tensor, tokens: Tensor) -> Tensor:
-        places = torch.arange(tokens.shape[1], device=tokens.device)
-        states: Tensor = self.dropout(
-            self.norm(words + functional.embedding(places, self.positions))
-        )
+        positions = functional.embedding(places(tokens), self.positions)
+        states: Tensor = self.dropout(self.norm(words + positions))
         mask = padding_mask(tokens)[:, None, None]
         for layer in self.layers:
             states = layer(states, mask)
@@ -149,9 +147,8 @@ class WindowNetwork(Network):
 
     def forward(self, tokens: Tensor, sentences: Tensor) -> tuple[Tensor, Tensor]:
         states = self.dropout(self.encoder(self.words(tokens), tokens))
-        apart = (sentences.unsqueeze(2) != sentences.unsqueeze(1)).float() * MASKED
+        apart = (sentences.unsqueeze(2) - sentences.unsqueeze(1)).abs().sign().float() * MASKED
         weights = (self.salience(states).float().transpose(1, 2) + apart).softmax(2)
-        real = (tokens != 0).float()
-        own = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens).unsqueeze(2)
+        real, own = tokens.sign().float(), places(tokens).unsqueeze(2)
         logits = (weights @ self.head(states).float()).float() * real.unsqueeze(2)
         return logits, weights.gather(2, own).squeeze(2) * real

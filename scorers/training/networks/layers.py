@@ -43,9 +43,9 @@ class ProjectedWords(nn.Module):
         )
 
     def forward(self, tokens: Tensor) -> Tensor:
-        distinct, places = tokens.unique(return_inverse=True)
+        distinct, inverse = tokens.unique(return_inverse=True)
         vectors = self.project(self.pretrained(distinct))
-        return functional.embedding(places, vectors + self.own(distinct) if self.own else vectors)
+        return functional.embedding(inverse, vectors + self.own(distinct) if self.own else vectors)
 
 
 def zeros(rows: int, width: int) -> nn.Embedding:
@@ -66,6 +66,11 @@ class CommunityHead(nn.Module):
 
 def padding_mask(tokens: Tensor) -> Tensor:
     return (tokens == 0).float() * MASKED
+
+
+def places(tokens: Tensor) -> Tensor:
+    """Number the tokens from 0. Unlike `arange`, this exports no step that stays on the CPU."""
+    return tokens.sign().cumsum(1) - 1
 
 
 def evenly(tokens: Tensor) -> Tensor:
@@ -94,8 +99,8 @@ class BothWays(nn.Module):
         self.backwards = cell(inputs, units, batch_first=True)
 
     def forward(self, states: Tensor, tokens: Tensor) -> Tensor:
-        places = (tokens != 0).long().cumsum(1)
-        mirrored = (places[:, -1:] - places).unsqueeze(2)
+        own = places(tokens)
+        mirrored = (own[:, -1:] - own).unsqueeze(2)
 
         def mirror(values: Tensor) -> Tensor:
             return values.gather(1, mirrored.expand(-1, -1, values.shape[2]))

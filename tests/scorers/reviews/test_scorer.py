@@ -178,10 +178,10 @@ def test_a_review_over_a_limit_never_reaches_the_model(reviews, monkeypatch, tex
 
 
 def test_open_quotes_and_endless_marks_cost_little(reviews, monkeypatch):
-    split, lengths = sentences.sentencex.get_sentence_boundaries, []
+    split, lengths = sentences.sentencex.segment, []
     monkeypatch.setattr(
         sentences.sentencex,
-        "get_sentence_boundaries",
+        "segment",
         lambda *given: lengths.append(len(given[1])) or split(*given),
     )
     assert sentences.split_sentences("“a " * 130_000) == [(0, 389_999)]

@@ -123,6 +123,21 @@ def test_grades_and_a_teachers_logits_teach_outcomes_and_corrections_continue(tr
     assert (second.base_model, second.threshold) == (first.reference, first.threshold)
 
 
+def test_a_gate_is_trained_and_continued_only_if_dev_data_can_vouch_for_it(train, tmp_path):
+    few, many = graded(tmp_path / "few.jsonl", 300), graded(tmp_path / "many.jsonl", 2000)
+    manifest, scorer = train(Kind.REVIEWS, many, learning_rate=2e-3, epochs=1)
+    run, rows = scorer.model.session.run, []
+    scorer.model.session.run = lambda feed: rows.extend(feed["tokens"]) or run(feed)
+    [(cats, _)] = chances(scorer, "red cats")
+    assert (cats < manifest.threshold / 2, len(rows)) == (True, 0)
+    [(dies, _)] = chances(scorer, "red dies")
+    assert (dies > manifest.threshold, len(rows)) == (True, 1)
+
+    again, _ = train(Kind.REVIEWS, many, "again", start_from="tiny", epochs=0)
+    assert again.gate.cutoff == pytest.approx(manifest.gate.cutoff, abs=0.2)
+    assert train(Kind.REVIEWS, few, "unsure", start_from="tiny", epochs=0)[0].gate is None
+
+
 def test_a_student_learns_from_text_that_only_its_teacher_has_labelled(train, post_file, tmp_path):
     train(Kind.POSTS, post_file, "teacher", architecture="logistic", learning_rate=0.05)
     only_cats = tmp_path / "cats.jsonl"
