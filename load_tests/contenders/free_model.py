@@ -15,7 +15,10 @@ import scorers
 if __name__ == "__main__":
     scorer = scorers.load("reviews", device="cpu", threads=1)
     reviews = list(map(orjson.dumps, orjson.loads(input())))
-    batches = [reviews[at : at + 50] for at in range(0, len(reviews), 50)]
+    # Batches and model calls are as large as on a GPU, where this cost is the limit.
+    batches = [reviews[at : at + 700] for at in range(0, len(reviews), 700)]
+    budget = type(scorer.model.session.budget)
+    scorer.model.session.budget = budget(tokens=32_768, padding=16_384)
     session, run, outputs = onnxruntime.InferenceSession, onnxruntime.InferenceSession.run, []
     # The real outputs are played back, so that the same reviews are masked and read again.
     session.run = lambda *given: outputs.append(run(*given)) or outputs[-1]

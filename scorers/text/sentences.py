@@ -28,9 +28,10 @@ def split_sentences(text: str) -> list[Span]:
 
 
 def iter_sentences(text: str) -> Iterator[Span]:
-    one_line = "\n" not in text and "\r" not in text
-    lines = [(0, len(text))] if one_line else (line.span() for line in LINE.finditer(text))
-    return trimmed(text, chain.from_iterable(pairwise(_bounds(text, *line)) for line in lines))
+    if "\n" not in text and "\r" not in text:
+        return trimmed(text, pairwise(_bounds(text, 0, len(text))))
+    lines = (pairwise(_bounds(text, *line.span())) for line in LINE.finditer(text))
+    return trimmed(text, chain.from_iterable(lines))
 
 
 def _bounds(text: str, start: int, end: int) -> Iterator[int]:

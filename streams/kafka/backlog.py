@@ -10,7 +10,7 @@ from streams.kafka.records import Record
 
 RECORD_OVERHEAD_BYTES = 40
 """Added to each value's size, so that a run of tombstones is bounded too."""
-BATCH_SECONDS = 0.04
+BATCH_SECONDS = 0.05
 """A batch's first record waits for its last, and HTTP calls wait for the whole batch."""
 CHUNKS_IN_A_BATCH = 16
 

@@ -7,9 +7,9 @@ from aiokafka import TopicPartition
 from streams.redis_view.connection import FAILURES
 from streams.redis_view.writer import Part, RedisWriter, ShardWrites
 
-MAX_UNWRITTEN = 256
-"""With more records than this, scoring waits for Redis."""
-PAUSE_SECONDS = 0.01
+MAX_UNWRITTEN = 4096
+"""Redis takes one batch while the next is scored. With more records than this, scoring waits."""
+PAUSE_SECONDS = 0.025
 """Writes are this far apart, so that the small batches of a light load share them."""
 
 
