@@ -3,6 +3,7 @@
 python -m load_tests.inputs [--data DIR] [--against CHECKOUT]
 """
 
+import gc
 import io
 import random
 import statistics
@@ -22,11 +23,17 @@ import psutil
 import redis
 import typer
 
+import scorers
 from load_tests import corpus, latency
 from load_tests.client import Client
 from load_tests.cpu_costs import cpu_seconds, frozen
 from load_tests.field import FEEDSCORE, Runner, running
+from scorers.posts.features import features
+from scorers.posts.learning import Learner
+from scorers.posts.scorer import PostScorer
+from scorers.scorer import LiveState, ScorerOptions
 from streams.local.services import PARTITIONS, Services, local_services
+from streams.process import prepare_process
 from streams.settings import Settings
 
 TURN, ROUNDS = 20_000, 7
@@ -153,6 +160,35 @@ def on_one_server(services: Services, posts: list[corpus.Event], against: Path |
     return costs | {"a vote shows in": {name: round(ms, 1) for name, ms in waits.items()}}
 
 
+def learning_costs(posts: list[corpus.Event]) -> dict[str, dict[str, float]]:
+    """Time learning from labels, and the scorer alone with and without what was learnt."""
+    bundled, learner = scorers.load("posts", device="cpu"), Learner()
+    started = time.process_time()
+    readings, popularities, _ = bundled.read(taught := posts[:TURN])
+    born = [post["created_at"] for post in taught]
+    rows = features(taught, readings.tokens, born, popularities).by_post(len(taught))
+    for post, row, popularity in zip(taught, rows, popularities, strict=True):
+        learner.learn(post["community"], *row, popularity, len(post["title"]))
+    found = {"a label": [time.process_time() - started]}
+    learnt = learner.frozen()
+    both = {
+        "the scorer alone": bundled,
+        "the scorer alone, having learnt": PostScorer(
+            bundled.model, ScorerOptions(live=LiveState(learnt=lambda: learnt))
+        ),
+    }
+    for number in range(1, ROUNDS + 1):
+        for name, scorer in both.items():
+            started = time.process_time()
+            for first in range(number * TURN, (number + 1) * TURN, 2000):
+                scorer.score_events(posts[first : first + 2000])
+            found.setdefault(name, []).append(time.process_time() - started)
+    return {
+        name: {"worker µs": round(statistics.median(seconds) / TURN * 1e6, 1)}
+        for name, seconds in found.items()
+    }
+
+
 def masters_shares(services: Services, posts: list[corpus.Event]) -> list[float]:
     servers = [redis.Redis(port=port) for port in services.redis_servers.by_port]
     masters = [server for server in servers if server.role()[0] == b"master"]
@@ -172,6 +208,9 @@ def main(
         found = on_one_server(services, posts, against)
     with local_services(topics, redis_mode="cluster") as services:
         found["each master's share of CPU"] = masters_shares(services, posts[: 2 * TURN])
+    prepare_process()
+    gc.freeze()
+    found |= learning_costs(posts)
     print(orjson.dumps(found, option=orjson.OPT_INDENT_2).decode())
 
 

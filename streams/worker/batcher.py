@@ -18,8 +18,11 @@ T = TypeVar("T")
 Decode = Callable[[], Sequence[Any]]
 Finish = Callable[[list[Outcome]], T]
 
-INLINE_BYTES = 32_000
-"""A small model scores this much in about 3 ms, which is not worth a change of thread."""
+INLINE_BYTES = 100_000
+"""A small model scores this much in about 10 ms.
+
+In a thread, it would compete with the event loop, which would go on fetching a few at a time.
+"""
 
 
 class ScoringJob(NamedTuple):

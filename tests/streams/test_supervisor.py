@@ -2,10 +2,13 @@
 
 import os
 import signal
+import sys
 
 import psutil
 import pytest
 
+import scorers
+from load_tests import corpus
 from load_tests.drills.rig import Rig
 from streams.errors import SettingsError
 from streams.settings import Settings
@@ -31,6 +34,26 @@ def test_two_pinned_processes_share_the_work_and_drain(stack):
         assert len(group.result().members) == 2
         rig.send(5000)
         assert rig.finish(parent).passed
+
+
+PRETENDS_A_GPU = """
+from scorers.runtime import gpu
+from scorers.runtime.session import Session
+from streams.cli import main
+
+gpu.open_gpu = lambda bundle, device: print("opened", flush=True) or Session(bundle, "cpu", device)
+main()
+"""
+
+
+def test_two_processes_score_through_their_parents_one_session(stack):
+    reviews, command = corpus.reviews(None, 200), [sys.executable, "-c", PRETENDS_A_GPU, "worker"]
+    parent = stack.start_worker(command, processes=2, kinds="reviews", device="cuda")
+    parent.wait_until(lambda: parent.log.read_text().count("INFO ready") == 2)
+    found = {each["id"]: each["spoiler"] for each in stack.deliver("reviews", reviews)}
+    expected = scorers.load("reviews", device="cpu").score(reviews)
+    assert found == pytest.approx({each["id"]: each["spoiler"] for each in expected}, abs=0.001)
+    assert [parent.log.read_text().count(line) for line in ("opened", "on cuda")] == [1, 2]
 
 
 @pytest.mark.parametrize("victim", ["parent", "worker"])

@@ -28,15 +28,31 @@ local function rank_of(born, popularity, tally)
   return prior + config.vote_half_life * (math.max(lead, 0) + log2(1 + 2 ^ -math.abs(lead)))
 end
 
+-- By feed, the ids to take out of it. One command for all costs a fraction of one for each.
+local leaving = {}
+
 local function unplace(id, community)
   placed[id] = false
+  redis.call('ZREM', feeds[community].pinned, id)
   for _, feed in ipairs({everything, feeds[community]}) do
-    for _, key in pairs(feed) do redis.call('ZREM', key, id) end
+    leaving[feed] = leaving[feed] or {}
+    leaving[feed][id] = true
+  end
+end
+
+local function remove_leaving()
+  for feed, set in pairs(leaving) do
+    local ids = {}
+    for id in pairs(set) do ids[#ids + 1] = id end
+    for name, key in pairs(feed) do
+      if name ~= 'pinned' then in_parts('ZREM', key, ids) end
+    end
   end
 end
 
 local function time_in_feeds(id, community)
   local feed = feeds[community]
+  if leaving[feed] and leaving[feed][id] then return placed[id] and placed[id].born end
   return tonumber(redis.call('ZSCORE', feed.times, id) or redis.call('ZSCORE', feed.new, id) or '')
     or (placed[id] and placed[id].born)
 end
@@ -153,6 +169,7 @@ local function await_labels(posts)
 end
 
 local function update_feeds()
+  remove_leaving()
   local all, by_community, any_voted = {}, {}, false
   for _, post in ipairs(in_order) do
     if placed[post.id] == post then
