@@ -150,7 +150,8 @@ def test_the_queue_puts_doubt_first_and_drops_what_is_settled(live, id_):
 
 
 def test_a_page_gets_an_answer_for_every_review(live):
-    huge = "The pace is slow, but the people in it are good company. " * 17_000
+    # The gate passes all of it to the encoder, which takes several seconds.
+    huge = "In the end her father turns out to be the killer, and he dies. " * 12_000
     page = [{"id": 1, "text": huge}, {"id": 2, "text": TEXT}, {"id": 3}, 4]
     status, answers = live.call("/v1/reviews/mask?timeout=1.5", page)
     assert (status, [each["id"] for each in answers]) == (200, [1, 2, 3, None])
