@@ -49,6 +49,12 @@ class Part(NamedTuple):
     masked_by: MaskedBy | None
     sentence: Sentence
 
+    def result(self) -> Result:
+        """A part has its sentence's scores, and those of its top words that lie inside it."""
+        start, end, _, whole = self
+        words = [word for word in whole.words if start <= word[0] and word[1] <= end]
+        return start, end, whole.spoiler, whole.outcome, whole.out_of_scope, words
+
 
 class Masking:
     def __init__(
@@ -147,10 +153,7 @@ class Masking:
         return self._policy.masked_by(sentence) if verdict == "clear" else None
 
     def fields(self) -> Scored:
-        parts = [
-            (start, end, *whole[2:5], [w for w in whole.words if start <= w[0] and w[1] <= end])
-            for start, end, _, whole in self._parts
-        ]
+        parts = [part.result() for part in self._parts]
         found = scored_fields(self._marked, parts, self.masks, self._policy)
         for written, part in zip(found["sentences"], self._parts, strict=True):
             if part.masked_by:

@@ -58,17 +58,13 @@ class ReviewScorer(Scorer[Review]):
                 sentences = as_received(marked.visible, results)
                 maskings[at] = Masking(marked, sentences, self.policy, corrections)
         self._look_again(maskings, events)
+        fields = (
+            maskings[at].fields() if at in maskings else scored_fields(*look, [], self.policy)
+            for at, look in enumerate(looks)
+        )
         return [
-            {
-                **{name: value for name, value in review.items() if name not in NOT_ECHOED},
-                **(
-                    maskings[at].fields()
-                    if at in maskings
-                    else scored_fields(*look, [], self.policy)
-                ),
-                **stamp,
-            }
-            for at, (review, look) in enumerate(zip(events, looks, strict=True))
+            {name: value for name, value in review.items() if name not in NOT_ECHOED} | its | stamp
+            for review, its in zip(events, fields, strict=True)
         ]
 
     def _look_again(self, maskings: dict[int, Masking], events: list[Review]) -> None:

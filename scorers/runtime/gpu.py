@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import io
 import logging
+import os
 import threading
 from collections import defaultdict, deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -28,6 +29,7 @@ CUDA, TENSORRT = "CUDAExecutionProvider", "TensorrtExecutionProvider"
 
 ROWS, WIDTHS = (1, 8, 32, 128, 512, 2048), (16, 32, 64, 128, 256)
 TOKENS_PER_MULTIPROCESSOR = 256
+DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 MULTIPROCESSOR_COUNT = 16
 """Its number among the CUDA driver's device attributes."""
 MAX_CAPTURED_TOKENS = 8192
@@ -217,7 +219,7 @@ def token_budget(multiprocessors: int) -> int:
 
 def _multiprocessors() -> int:
     """Ask the driver, which knows what share of which card this process may use."""
-    driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+    driver, count = ctypes.CDLL(DRIVER), ctypes.c_int()
     status = driver.cuInit(0) or driver.cuDeviceGetAttribute(
         ctypes.byref(count), MULTIPROCESSOR_COUNT, 0
     )

@@ -18,8 +18,9 @@ from scorers.runtime.attention import TopWords, top_words
 from scorers.runtime.batching import Pieces, Windows, plan_batches
 from scorers.runtime.cancellation import stop_if_abandoned
 from scorers.runtime.devices import open_session, wants_gpu
+from scorers.runtime.gate import GateSession
 from scorers.runtime.metadata_inputs import Metadata, MetadataEncoder
-from scorers.runtime.session import SMALL_MODEL_BUDGET, Feed, Outputs, SmallSession, is_small
+from scorers.runtime.session import Feed, Outputs, SmallSession, is_small
 from scorers.runtime.tokenizers.loading import open_tokenizer
 from scorers.runtime.tokenizers.tokens import Floats, Tokens
 
@@ -54,7 +55,7 @@ class Model:
         """When a call to the session last returned, which tells long work from a hang."""
         self.tokenizer = open_tokenizer(bundle.folder / TOKENIZER, manifest.wordpiece)
         self.context = manifest.context and SmallSession(bundle.folder / manifest.context)
-        self.gate = manifest.gate and SmallSession(bundle.folder / manifest.gate.file)
+        self.gate = manifest.gate and GateSession(bundle.folder, manifest.gate)
         for reference in manifest.references:
             pieces = Pieces(self.tokenizer, [reference.text], manifest.window)
             if pieces.rows(pieces.first_of_text)[0][0].tolist() != reference.tokens:
@@ -89,16 +90,8 @@ class Model:
         features = np.empty((len(windows.tokens.ids) + 1, self.session.features), np.float32)
         attention = np.empty(len(features), np.float32)
         wanted = np.arange(len(windows.lengths))
-        if self.gate and self.manifest.gate:
-            pieces = windows.pieces
-            gated = np.empty((len(pieces.text), self.session.features), np.float32)
-            for batch in plan_batches(pieces.lengths, SMALL_MODEL_BUDGET):
-                stop_if_abandoned()
-                rows, places = pieces.rows(batch)
-                gated[batch], attention[places] = self.gate.run(tokens=rows)
-            worded = pieces.lengths > 2
-            features[pieces.starts[worded]] = gated[worded]
-            wanted = wanted[windows.priorities(gated[:, 0]) >= self.manifest.gate.cutoff]
+        if self.gate:
+            wanted = self.gate.screen(windows, features, attention)
         for batch in plan_batches(windows.lengths[wanted], self.session.budget):
             feed, places = windows.feed(wanted[batch])
             features[places], attention[places] = self._run(feed)

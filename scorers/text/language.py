@@ -34,6 +34,7 @@ _AS_WORDS = bytes(
     ord(character.lower() if character.isascii() and WORD.match(character) else " ")
     for character in map(chr, range(256))
 )
+"""A table that puts ASCII words in lower case, and blanks all else."""
 _AS_RUNS = re.sub(rb"\S", b"a", _AS_WORDS)
 _TOO_LONG = b"a" * (MAX_WORD_CHARACTERS + 1)
 _NOT_ASCII_WORD = re.compile(r"[^\W\x00-\x7f]")

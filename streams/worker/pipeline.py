@@ -34,7 +34,7 @@ from streams.redis_view.writer import RedisWriter, ShardWrites
 from streams.settings import Settings
 from streams.worker.batcher import Batcher
 from streams.worker.large_records import LargeRecords
-from streams.worker.schemas import SchemaGate
+from streams.worker.schemas import SchemaFetcher
 from streams.worker.shadow import Sample, Shadow
 
 log = logging.getLogger("feedscore")
@@ -68,7 +68,7 @@ class Pipeline:
     ) -> None:
         self.kind, self.topic = kind, settings.topic(kind)
         self.codec = Codec(scorer.parser, settings)
-        self.schemas = SchemaGate(self.codec)
+        self.schemas = SchemaFetcher(self.codec)
         self.backlog = Backlog(scorer.batch_bytes, BATCHES_AHEAD * scorer.batch_bytes)
         self.large = LargeRecords(scorer.large_bytes, scorer.batch_bytes, self.codec.output_key)
         self.batcher, self.writer = Batcher(kind, scorer), writer

@@ -16,7 +16,7 @@ log = logging.getLogger("feedscore")
 RETRY_SECONDS = 1.0
 
 
-class SchemaGate:
+class SchemaFetcher:
     def __init__(self, codec: Codec[Any]) -> None:
         self._codec = codec
         self.is_waiting = False

@@ -4,11 +4,12 @@ import multiprocessing
 import os
 import signal
 from collections.abc import Callable
+from contextlib import nullcontext
 from itertools import pairwise
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from scorers import Kind
+from scorers import Device, Kind
 from scorers.runtime import gpu
 from scorers.runtime.session import usable_cores
 from scorers.runtime.shared_session import SharedSession, serving_sessions
@@ -23,7 +24,8 @@ def run_workers(run: Run, settings: Settings) -> None:
     first, *others = _shares(settings)
     if not others:
         return _run(run, first)
-    with serving_sessions(gpu.open_gpu) as server:
+    may_use_gpu = settings.device != Device.CPU and gpu.has_gpu_build()
+    with serving_sessions(gpu.open_gpu) if may_use_gpu else nullcontext() as server:
         return _supervise(run, [first, *others], server)
 
 
@@ -72,7 +74,7 @@ def _shares(settings: Settings) -> list[Settings]:
     ]
 
 
-def _supervise(run: Run, shares: list[Settings], server: str) -> None:
+def _supervise(run: Run, shares: list[Settings], server: str | None) -> None:
     """When one ends, all do: whatever restarts a worker then restarts them together."""
     spawning = multiprocessing.get_context("spawn")
     workers = [spawning.Process(target=_work, args=(run, each, server)) for each in shares]
@@ -94,7 +96,7 @@ def _supervise(run: Run, shares: list[Settings], server: str) -> None:
         raise ServiceError(f"{failed} of the {len(workers)} workers failed")
 
 
-def _work(run: Run, settings: Settings, server: str) -> None:
+def _work(run: Run, settings: Settings, server: str | None) -> None:
     SharedSession.server = server
     prepare_process()
     set_log_format(settings.log_format)

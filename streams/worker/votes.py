@@ -24,7 +24,7 @@ from streams.redis_view.keys import shard_number
 from streams.redis_view.reader import RedisReader, StoredPost
 from streams.settings import Settings
 from streams.worker.pipeline import Pipeline
-from streams.worker.schemas import SchemaGate
+from streams.worker.schemas import SchemaFetcher
 
 BATCH_BYTES = 200_000
 REFILL_PATIENCE_SECONDS = 2.0
@@ -38,7 +38,7 @@ class Votes:
         self._settings, self._pipeline, self._producer = settings, pipeline, producer
         self._ranking, self.reader = settings.ranking, RedisReader(settings)
         self._codec = Codec[Any](Parser(cast(Any, Vote), settings.fields("votes")), settings)
-        self.schemas = SchemaGate(self._codec)
+        self.schemas = SchemaFetcher(self._codec)
         self.scales_key = f"{settings.redis_prefix}scales"
         self.backlog = Backlog(BATCH_BYTES, 4 * BATCH_BYTES)
         self.delivered = 0

@@ -41,6 +41,7 @@ from scorers.runtime import gpu
 from scorers.runtime.session import Session
 from streams.cli import main
 
+gpu.has_gpu_build = lambda: True
 gpu.open_gpu = lambda bundle, device: print("opened", flush=True) or Session(bundle, "cpu", device)
 main()
 """
