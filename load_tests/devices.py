@@ -58,12 +58,19 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def encoder(device: Device) -> Model:
+    """Without its gate, the spoiler model reads every sentence on the device, as the peer does."""
+    model = scorers.load("reviews", device=device).model
+    model.gate = None
+    return model
+
+
 def read(model: Model, sentences: list[str]) -> Readings:
     return model.read(model.tokenize(sentences), {})
 
 
 def parity(model: Model, sentences: list[str]) -> dict[str, float]:
-    cpu = scorers.load("reviews", device="cpu").model
+    cpu = encoder(Device.CPU)
     ours, theirs = (np.array(m.scores(read(m, sentences).features)) for m in (model, cpu))
     alone = np.array([model.scores(read(model, [each]).features)[0] for each in sentences])
     return {
@@ -116,7 +123,7 @@ def main(
     books: int = 10,
 ) -> None:
     threads = usable_cores()
-    model = scorers.load("reviews", device=device).model
+    model = encoder(device)
     texts = [review["text"] for review in corpus.reviews(data, 5000)]
     sentences = [text[start:end] for text in texts for start, end in split_sentences(text)]
     sizes = [1, 8, 64, 512, *([2048] if model.on_gpu else [])]

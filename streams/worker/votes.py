@@ -125,7 +125,6 @@ class Votes:
                 if id_ in posts or id_ in changes
             ]
             await self._publish(ranked)
-            await self._pipeline.behind.flush()
         return ranked
 
     async def _read(self, ids: list[str]) -> tuple[dict[str, StoredPost], dict[str, float]]:
@@ -193,6 +192,8 @@ class Votes:
         await self._pipeline.publish_and_store(
             producer, producer.pack(by_partition), self._pipeline.prepare(by_partition)
         )
+        # The next batch of votes would wait for this write anyway, so it need not share one.
+        await self._pipeline.behind.flush()
 
 
 def _total(record: Record, now: float, score: int, comments: int | None, at: object) -> Total:
