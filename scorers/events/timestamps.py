@@ -16,6 +16,8 @@ ZONE_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)", re.IGNORECASE)
 
 def epoch_seconds(time: object) -> float:
     """Read a date (UTC unless it says otherwise), or an epoch time in any usual unit."""
+    if type(time) is int and 0 <= time < LAST_EPOCH_SECOND:
+        return time
     if isinstance(time, str) and not _is_number(time):
         moment = datetime.fromisoformat(_as_iso(time))
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
@@ -29,8 +31,6 @@ def epoch_seconds(time: object) -> float:
 
 def checked(time: object) -> object:
     """As it is, or in ISO 8601 if it was a date spelt another way."""
-    if type(time) is int and 0 <= time < LAST_EPOCH_SECOND:
-        return time
     if isinstance(time, str) and not _is_number(time):
         return _as_iso(time)
     epoch_seconds(time)

@@ -200,8 +200,6 @@ def birth(post: Scored, now: float) -> float:
     if sent is None:
         sent = epoch_seconds(post["scored_at"]) * 1000
     born = sent / 1000 if 0 < sent < now * 1000 else now
-    if type(created) is int and 0 <= created <= born:
-        return created
     return born if created is None or (created := epoch_seconds(created)) > born else created
 
 
