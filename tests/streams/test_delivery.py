@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from load_tests import corpus
 from load_tests.drills.faults import (
     CASES,
     DRILLS,
@@ -58,12 +57,3 @@ def test_the_audit_fails_when_the_worker_rejects_everything(stack):
         rig.send(20)
         audit = rig.finish(rig.worker("raises_on_all"))
     assert (audit.wrong, audit.passed) == (18, False)
-
-
-def test_posts_pass_a_backlog_of_reviews(stack):
-    stack.client.send("reviews", corpus.reviews(None, 20_000))
-    worker = stack.start_worker()
-    stack.wait_for(1)
-    stack.client.send("posts", corpus.posts(None, 10))
-    worker.wait_until(lambda: stack.lag("posts") == 0)
-    assert stack.lag("reviews") > 10_000

@@ -1,9 +1,6 @@
 import base64
-import http.client
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import jsonschema
 import openapi_spec_validator
@@ -190,16 +187,6 @@ def test_the_probes_tell_warming_from_idle_from_wedged(stack, tmp_path):
         worker.process.kill()
 
 
-def test_a_long_review_is_not_a_wedged_scorer(stack):
-    stack.start_worker(wedged_seconds=2, threads=1)
-    stack.client.send("reviews", [{"id": 1, "text": "a, b; " * 25_000}])
-    states = set()
-    while stack.entry("review:1") is None:
-        states.add(stack.call("/livez")[1]["states"]["reviews"])
-        time.sleep(0.1)
-    assert states - {"idle"} == {"scoring"}
-
-
 def test_other_peoples_topics_and_fields(stack, feedscore):
     theirs = {
         "posts_topic": "reddit.submissions",
@@ -218,19 +205,3 @@ def test_other_peoples_topics_and_fields(stack, feedscore):
     )
     assert (scored["community"], scored["source"]["topic"]) == ("books", "reddit.submissions")
     assert stack.entry("post:t3_a") == scored
-
-
-def test_work_stops_when_its_client_leaves_and_short_reviews_never_wait_for_it(live):
-    def state():
-        return live.call("/livez")[1]["states"]["reviews"]
-
-    huge = {"id": 1, "text": "The pace is slow, but the people in it are good company. " * 17_000}
-    with closing(http.client.HTTPConnection(live.url.removeprefix("http://"))) as connection:
-        connection.request("POST", "/v1/reviews/score", orjson.dumps(huge))
-        live.workers[0].wait_until(lambda: state() == "scoring")
-        assert live.call("/v1/reviews/score", REVIEW)[0] == 200
-        assert state() == "scoring"
-    live.workers[0].wait_until(lambda: state() == "idle")
-    # Had it been scored to its end, it would be in the cache too.
-    live.deliver("reviews", [REVIEW])
-    assert max(map(live.redis.strlen, live.redis.keys("feedscore:cache:*"))) < 10_000

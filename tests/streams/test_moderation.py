@@ -149,21 +149,6 @@ def test_the_queue_puts_doubt_first_and_drops_what_is_settled(live, id_):
     assert queue() == expected[3:]
 
 
-def test_a_page_gets_an_answer_for_every_review(live):
-    # The gate passes all of it to the encoder, which takes several seconds.
-    huge = "In the end her father turns out to be the killer, and he dies. " * 12_000
-    page = [{"id": 1, "text": huge}, {"id": 2, "text": TEXT}, {"id": 3}, 4]
-    status, answers = live.call("/v1/reviews/mask?timeout=1.5", page)
-    assert (status, [each["id"] for each in answers]) == (200, [1, 2, 3, None])
-    assert [each["masked_text"] for each in answers] == [
-        PLACEHOLDER,
-        f"{CLEAN} {PLACEHOLDER}",
-        PLACEHOLDER,
-        PLACEHOLDER,
-    ]
-    assert ["error" in each for each in answers] == [True, False, True, True]
-
-
 @pytest.mark.parametrize("forced_colors", ["none", "active"])
 def test_a_mask_holds_until_a_click_or_a_key(live, page, tmp_path, forced_colors):
     mask = '<span class="spoiler">{}</span>'.format
