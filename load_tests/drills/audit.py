@@ -5,16 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 
-import numpy as np
 import orjson
 from confluent_kafka import Message
 
 import scorers
 from load_tests.parity import TOLERANCE, comparable, distance
 from model_store.store import BUNDLED
-from scorers.posts.learning import Learner
 from scorers.posts.scorer import PostScorer
 from scorers.scorer import LiveState, Scorer, ScorerOptions
+from streams.kafka.learning_log import LearningLog
+from streams.kafka.records import LocalRecord
+from streams.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -120,10 +121,7 @@ def _scorer(kind: str):
 
 
 def _scorer_after(labels: list[Message], count: int) -> Scorer:
-    learner = Learner()
-    for label in (orjson.loads(each.value()) for each in labels if not each.headers()):
-        if label["number"] == learner.labels + 1 <= count:
-            index, value = np.array(label["index"]), np.array(label["value"])
-            learner.learn(label["community"], index, value, label["bundled"], label["score"])
-    learnt = learner.frozen()
-    return PostScorer(_scorer("posts").model, ScorerOptions(live=LiveState(learnt=lambda: learnt)))
+    log, values = LearningLog(Settings.read()), (m.value() for m in labels if not m.headers())
+    log.apply([LocalRecord(0, each) for each in values if orjson.loads(each)["number"] <= count])
+    live = LiveState(learnt=lambda: log.learnt)
+    return PostScorer(_scorer("posts").model, ScorerOptions(live=live))

@@ -16,14 +16,18 @@ MIXER = np.uint64(0x9E3779B97F4A7C15)
 DOMAIN = re.compile(r"(?:\w+://)?(?:www\.)?([^/?#]*)")
 
 # A feature's value is the deviation that its weight is expected to have.
-TOKEN, WORD, PAIR, PRIOR = 0.22, 0.32, 0.45, 0.14
+TOKEN, WORD, PAIR, PRIOR = 0.22, 0.27, 0.45, 0.14
 OF_A_POST = {
-    "author": 0.45,
+    "author": 0.38,
     "domain": 0.32,
     "author and domain": 0.25,
+    "parent domain": 0.2,
     "top-level domain": 0.07,
+    "domain's shape": 0.08,
     "hour": 0.1,
     "weekday": 0.1,
+    "weekend and hour": 0.08,
+    "first word": 0.12,
     "length": 0.07,
     "capitals": 0.07,
     "constant": 0.25,
@@ -98,15 +102,25 @@ def _columns(
 ) -> dict[str, Any]:
     domains = [domain_of(post.get("url", "")) for post in posts]
     author, domain = _hashed([str(post.get("author", "")) for post in posts]), _hashed(domains)
+    labels = [name.split(".") for name in domains]
+    words = [post["title"].split() or [" "] for post in posts]
+    # The epoch began on a Thursday, and Monday is 0.
+    weekday = (born // 86_400 + 3) % 7
     return {
         "author": author,
         "domain": domain,
         "author and domain": author << np.uint64(32) ^ domain,
-        "top-level domain": _hashed([name.rpartition(".")[2] for name in domains]),
+        "parent domain": _hashed([".".join(parts[-2:]) for parts in labels]),
+        "top-level domain": _hashed([parts[-1] for parts in labels]),
+        "domain's shape": [
+            len(name) // 5 << 16 | name.count(".") << 1 | ("-" in name) for name in domains
+        ],
         "hour": born // 7200 % 12,
-        "weekday": born // 86_400 % 7,
+        "weekday": weekday,
+        "weekend and hour": born // 10_800 % 8 * 2 + (weekday >= 5),
+        "first word": _hashed([title[0].casefold() for title in words]),
         "length": 2 * np.log2(1 + lengths),
-        "capitals": [_capitals(post["title"].split() or [" "]) for post in posts],
+        "capitals": list(map(_capitals, words)),
         "constant": np.zeros(len(posts)),
     }
 

@@ -11,7 +11,7 @@ import numpy as np
 from scorers.events.inputs import Outcome, Post, Scored
 from scorers.events.timestamps import epoch_seconds
 from scorers.posts.features import features
-from scorers.posts.learning import Learnt, popularity_of
+from scorers.posts.learning import Learnt
 from scorers.runtime.model import Model, Readings
 from scorers.runtime.tokenizers.tokens import Ints
 from scorers.scorer import Scorer, ScorerOptions
@@ -77,11 +77,8 @@ def _with_learnt(
     now, tokens = time.time(), readings.tokens
     born = [min(epoch_seconds(post.get("created_at") or now), now) for post in posts]
     found = features(posts, tokens, born, scores)
-    effects = learnt.weights[found.index] * found.value
-    popularity = np.array(scores)
-    popularity[chosen] = popularity_of(np.bincount(found.post, effects).astype(float))[
-        chosen
-    ].round(4)
+    popularity, names = np.array(scores), [posts[at]["community"].casefold() for at in chosen]
+    popularity[chosen], effects = learnt.score(found, chosen, names)
 
     moved = np.abs(np.bincount(found.token + 1, effects, len(tokens.ids) + 1)[1:])
     is_chosen = np.repeat(np.isin(np.arange(len(posts)), chosen), np.diff(tokens.bounds))

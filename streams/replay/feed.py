@@ -10,7 +10,7 @@ import numpy as np
 
 from scorers.evaluation.bootstrap import Numbers
 from scorers.posts.features import features
-from scorers.posts.learning import Learner, popularity_of
+from scorers.posts.learning import Learner
 from scorers.posts.ranking import SCALE_POSTS, Tally, usual_score
 from scorers.posts.scorer import PostScorer
 from scorers.progress import progress_bar
@@ -85,12 +85,8 @@ class FeedReplay:
             self.bundled[some] = bundled
             found = features(posts, readings.tokens, self.history.born[some], bundled)
             self._features |= dict(enumerate(found.by_post(len(posts)), post))
-        community, (index, value) = self.history.posts[post]["community"], self._features[post]
-        self.popularity[post] = self.bundled[post]
-        if self._learner.uses(community):
-            self.popularity[post] = round(
-                float(popularity_of(self._learner.weights[index] @ value)), 4
-            )
+        community, row = self.history.posts[post]["community"], self._features[post]
+        self.popularity[post] = self._learner.popularity(community, *row, self.bundled[post])
         self._members[community].append(post)
         self._rank(post, community)
         if community in self._scales:

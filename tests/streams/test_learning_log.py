@@ -54,14 +54,14 @@ def test_a_worker_that_starts_after_compaction_converges(monkeypatch):
     assert len(compacted) < len(topic) / 2
     for records in compacted, topic + topic[-60:]:
         (later := LearningLog(Settings.read())).apply(records)
-        assert (later.learnt.labels, later.learnt.communities) == (950, {"a"})
+        assert (later.learnt.labels, [*later.learnt.communities]) == (950, ["a"])
         np.testing.assert_array_equal(later.learnt.weights, first.learnt.weights)
 
 
 def test_noise_is_never_used_and_communities_are_bounded(monkeypatch):
     chance = random.Random(0)
     log, _ = written([label(number, chance, informative=False) for number in range(1, 601)])
-    assert (log.learnt.labels, log.learnt.communities) == (600, set())
+    assert (log.learnt.labels, log.learnt.communities) == (600, {})
     monkeypatch.setattr(learning, "MAX_COMMUNITIES", 3)
     log, _ = written([label(number, chance, str(number)) for number in range(1, 11)])
     assert list(log.learner.communities) == ["8", "9", "10"]
