@@ -55,10 +55,12 @@ class FixedShapeSession(Session):
 
     def __init__(self, bundle: Bundle, device: str, tokens: int, capture: bool = False) -> None:
         """With `capture`, each small shape is replayed as a CUDA graph."""
-        self._budget, self._capture = Budget(tokens, padding=tokens // 2), capture
+        self._capture, budget = capture, Budget(tokens, padding=tokens // 2)
         # TensorRT does its own fusing and rounding, and cannot read ONNX Runtime's fused operators.
-        super().__init__(bundle, "portable" if device == Device.TENSORRT else "cuda", device, 1)
-        self.budget, self._tolerance = self._budget, bundle.manifest.graphs["cuda"].tolerance
+        super().__init__(
+            bundle, "portable" if device == Device.TENSORRT else "cuda", device, 1, budget
+        )
+        self._tolerance = bundle.manifest.graphs["cuda"].tolerance
         self._bindings = {
             shape: self._bind(number, *shape) for number, shape in enumerate(self._shapes(), 1)
         }
@@ -88,12 +90,12 @@ class FixedShapeSession(Session):
             "trt_engine_cache_enable": True,
             "trt_engine_cache_path": str(cache),
             "trt_profile_min_shapes": profile(min(rows), min(widths)),
-            "trt_profile_opt_shapes": profile(self._budget.tokens // 32, 32),
+            "trt_profile_opt_shapes": profile(self.budget.tokens // 32, 32),
             "trt_profile_max_shapes": profile(max(rows), max(widths)),
         }
 
     def _shapes(self) -> list[tuple[int, int]]:
-        window, tokens = self._manifest.window, self._budget.tokens
+        window, tokens = self._manifest.window, self.budget.tokens
         return [
             (rows, width)
             for width in [*(width for width in WIDTHS if width < window), window]

@@ -65,14 +65,21 @@ class Session:
     """Runs each batch in its own shape."""
 
     def __init__(
-        self, bundle: Bundle, target: Target, device: str = Device.CPU, threads: int | None = None
+        self,
+        bundle: Bundle,
+        target: Target,
+        device: str = Device.CPU,
+        threads: int | None = None,
+        budget: Budget | None = None,
     ) -> None:
         self.device = device
         self._manifest = bundle.manifest
         graph, small = bundle.manifest.graphs[target], is_small(bundle)
         self._tolerance = graph.tolerance
         threads = 1 if small else threads or usable_cores()
-        self.budget = SMALL_MODEL_BUDGET if small else Budget(TOKENS_PER_THREAD * threads, 32)
+        self.budget = budget or (
+            SMALL_MODEL_BUDGET if small else Budget(TOKENS_PER_THREAD * threads, 32)
+        )
         options = _options(threads)
         if bundle.manifest.encoder:
             encoder_weights = encoders.read(bundle.manifest.encoder, bundle.encoder_folder)

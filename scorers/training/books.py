@@ -24,7 +24,6 @@ from scorers.books.scorer import run_head
 from scorers.errors import DataError, TrainingError
 from scorers.evaluation.bootstrap import Measure, Numbers, Scores, estimate, mean_of
 from scorers.evaluation.overlap import fingerprint, training_sample
-from scorers.runtime.metadata_inputs import MetadataEncoder
 from scorers.runtime.model import Model
 from scorers.runtime.tokenizers.tokens import Floats
 from scorers.training.cross_validation import FOLDS, Design, fit_head
@@ -135,7 +134,7 @@ def _sentences(table: pd.DataFrame, pretrained: Pretrained) -> Examples:
     """Return a sample, to set the ranges of 8-bit arithmetic."""
     texts = [text[slice(*span)] for text in table.text[:200] for span in opening(text)[::50]]
     tokenizer = pretrained.tokenizer
-    return Examples(pd.DataFrame({"text": texts}), tokenizer, MetadataEncoder([], {}, tokenizer))
+    return Examples(pd.DataFrame({"text": texts}), tokenizer)
 
 
 def _cosine_distance(found: Floats, expected: Floats) -> float:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from scorers.evaluation.datasets import document_bounds
 from scorers.progress import tracked
 from scorers.runtime.batching import Budget, Pieces, Windows, plan_batches
-from scorers.runtime.metadata_inputs import MetadataEncoder
+from scorers.runtime.metadata_inputs import Metadata, MetadataEncoder
 from scorers.runtime.session import Feed
 from scorers.runtime.tokenizers.tokens import Floats, Ints, Tokenizer
 
@@ -21,13 +21,15 @@ LABELS = ["label", "outcome"]
 
 class Examples:
     def __init__(
-        self, table: pd.DataFrame, tokenizer: Tokenizer, metadata: MetadataEncoder
+        self, table: pd.DataFrame, tokenizer: Tokenizer, metadata: MetadataEncoder | None = None
     ) -> None:
         self.table = table
         self.pieces = Pieces(tokenizer, table.text.tolist(), WINDOW)
         self.lengths = self.pieces.lengths
         """Of each row of model input."""
-        self.metadata = metadata.encode({field: table[field].tolist() for field in metadata.fields})
+        self.metadata: Metadata = {}
+        if metadata:
+            self.metadata = metadata.encode({f: table[f].tolist() for f in metadata.fields})
 
     def feed(self, batch: Ints) -> Feed:
         rows = self.pieces.text[batch]
@@ -61,7 +63,7 @@ class WindowExamples(Examples):
     """A row of input is a window of one document's sentences."""
 
     def __init__(self, table: pd.DataFrame, tokenizer: Tokenizer) -> None:
-        super().__init__(table, tokenizer, MetadataEncoder([], {}, tokenizer))
+        super().__init__(table, tokenizer)
         self.windows = Windows(self.pieces, document_bounds(table), PACKED_WINDOW)
         self.lengths = self.windows.lengths
 

@@ -13,7 +13,6 @@ from torch import Tensor
 
 from model_store.bundle import Bundle
 from model_store.manifest import Gate, Manifest
-from scorers.runtime.metadata_inputs import MetadataEncoder
 from scorers.runtime.model import calibrated
 from scorers.runtime.tokenizers.tokens import Floats, Ints
 from scorers.training import loop
@@ -57,8 +56,7 @@ def trained_gate(
 
 def alone(rows: pd.DataFrame, like: Examples) -> Examples:
     """Prepare sentences as the gate reads them."""
-    tokenizer = like.pieces.tokenizer
-    return Examples(rows, tokenizer, MetadataEncoder([], {}, tokenizer))
+    return Examples(rows, like.pieces.tokenizer)
 
 
 def _fit(
