@@ -101,10 +101,8 @@ def slot_migration(rig: Rig) -> Audit:
     with rig.flowing(1000):
         for shard in rig.shards[:: 4 if rig.full else 16]:
             rig.wait_for_output(worker, IDS)
-            slot, source = (
-                key_slot(shard.prefix.encode()),
-                rig.redis.get_node_from_key(shard.prefix).port,
-            )
+            slot = key_slot(shard.prefix.encode())
+            source = rig.redis.get_node_from_key(shard.prefix).port
             masters = [node.port for node in rig.redis.get_primaries()]
             target = next(port for port in masters if port != source)
             source_id, target_id = (command(port, "CLUSTER", "MYID") for port in (source, target))

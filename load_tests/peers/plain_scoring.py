@@ -111,10 +111,8 @@ class PlainScorer:
             for (text, part, encoding), first, spoiler, outcome in zip(
                 window, firsts, spoilers, outcomes, strict=True
             ):
-                start, weights = (
-                    part["start"],
-                    attention[first : first + len(encoding.ids)].tolist(),
-                )
+                start = part["start"]
+                weights = attention[first : first + len(encoding.ids)].tolist()
                 part |= {
                     "spoiler": spoiler,
                     "outcome": outcome,

@@ -86,20 +86,16 @@ def feedscore_work() -> Callable[[list[bytes]], Outputs]:
     from streams.kafka import output_records
     from streams.redis_view.writer import Part, RedisWriter
 
-    scorer, writer, loop = (
-        settings.scorer(KIND),
-        RedisWriter(KIND, settings),
-        asyncio.new_event_loop(),
-    )
+    scorer = settings.scorer(KIND)
+    writer = RedisWriter(KIND, settings)
+    loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     written = 0
 
     def work(values: list[bytes]) -> Outputs:
         nonlocal written
-        offsets, events = (
-            range(written, written := written + len(values)),
-            scorer.score_json(values),
-        )
+        offsets = range(written, written := written + len(values))
+        events = scorer.score_json(values)
         sent = int(time.time() * 1000)
         for offset, event in zip(offsets, events, strict=True):
             event["source"] = {"topic": INPUT, "partition": 0, "offset": offset, "timestamp": sent}

@@ -42,10 +42,8 @@ class BookScorer(Scorer[Book]):
     def _result(self, features: BookFeatures) -> Scored:
         """An effect is how much lower the score would be without that passage or index."""
         model, chunks = self.model, features.embeddings()
-        counts, passages = (
-            features.counts(model.tokenizer.size),
-            list(dict.fromkeys(features.passages)),
-        )
+        counts = features.counts(model.tokenizer.size)
+        passages = list(dict.fromkeys(features.passages))
         rows = 1 + len(INDICES) + len(passages)
         all_chunks, all_counts, indices = (
             np.repeat(each[None], rows, 0) for each in (chunks, counts, features.readability)

@@ -115,10 +115,10 @@ def _headline_tests(source: DataSource, arms: pd.DataFrame) -> pd.DataFrame:
         arms[column] = converted(source, arms, column, number)
     arms = arms[~arms.test_week.between(*FAULTY_UPWORTHY_WEEKS)]
     arms["contest"] = arms.test_id.map(str) + " " + arms.eyecatcher_id.map(str)
-    totals = arms.groupby(["contest", "text", "community"], as_index=False)[
-        ["impressions", "clicks"]
-    ]
-    headlines = totals.sum().query("impressions > 0").reset_index(drop=True)
+    grouped = arms.groupby(["contest", "text", "community"], as_index=False)
+    headlines = (
+        grouped[["impressions", "clicks"]].sum().query("impressions > 0").reset_index(drop=True)
+    )
     return headlines.assign(
         label=headlines.clicks / headlines.impressions,
         document=headlines.index,

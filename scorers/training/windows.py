@@ -192,11 +192,9 @@ def _calibrate(
         threshold: float | None = calibration.threshold_for_clean_reviews(graded, chances)
     elif start:
         before = start.manifest
-        spoiler, outcome, threshold = (
-            before.calibration,
-            before.outcome_calibration,
-            before.threshold,
-        )
+        spoiler = before.calibration
+        outcome = before.outcome_calibration
+        threshold = before.threshold
     else:
         known = dev[dev.label.notna()]
         spoiler, threshold = calibration.to_base_rate(

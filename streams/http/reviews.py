@@ -34,10 +34,8 @@ class ReviewApi:
 
     async def mask(self, request: web.Request) -> web.Response:
         """Answer for every review in time. One that is not scored by then is hidden whole."""
-        query, reviews = (
-            MaskQuery.model_validate(dict(request.query)),
-            read_list(await request.read()),
-        )
+        query = MaskQuery.model_validate(dict(request.query))
+        reviews = read_list(await request.read())
         values, results = dump_events(reviews), dict[int, Scored]()
         try:
             pipeline = await ready_pipeline(self._health, Kind.REVIEWS)

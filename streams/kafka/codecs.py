@@ -37,10 +37,8 @@ class Codec(Generic[E]):
 
     def __init__(self, parser: Parser[E], settings: Settings | None = None) -> None:
         required = {name for ours in parser.required for name in parser.mapping.names(ours)}
-        self._parser, self.registry = (
-            parser,
-            open_registry(settings, required) if settings else None,
-        )
+        self._parser = parser
+        self.registry = open_registry(settings, required) if settings else None
         self._id_names = parser.mapping.names("id")
         self._text_names = parser.mapping.names("text")
 

@@ -92,10 +92,8 @@ class OutputRecords:
         """Add the usual batch a column at a time: all are scored, and none is near the limit."""
         for event, source in zip(events, sources, strict=True):
             event["source"] = source
-        keys, ids = (
-            list(map(attrgetter("key"), records)),
-            [str(each["id"]).encode() for each in events],
-        )
+        keys = list(map(attrgetter("key"), records))
+        ids = [str(each["id"]).encode() for each in events]
         if keys != ids:
             for record, event in zip(records, events, strict=True):
                 self._note_key(record, event["id"], event["source"])

@@ -76,9 +76,8 @@ async def read_page(
         feeds = await reader.best(
             names, asked.sort, depth, asked.sort == "hot" and len(asked.communities) == 1
         )
-        ranked = _mixed([best for best, _ in feeds], ranking if asked.sort == "hot" else None)[
-            :depth
-        ]
+        mixed = _mixed([best for best, _ in feeds], ranking if asked.sort == "hot" else None)
+        ranked = mixed[:depth]
         pinned = [id_ for _, id_ in feeds[0][1]]
         ids = list(dict.fromkeys([*pinned, *(id_ for _, id_ in ranked)]))
         posts |= await reader.posts([id_ for id_ in ids if id_ not in posts])

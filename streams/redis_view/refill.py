@@ -126,10 +126,8 @@ class Refiller:
         elif self._repair_at and time.monotonic() > self._repair_at:
             for where in own:
                 await self._writer.forget(where)
-            self._repair_at, self._calm_seconds = (
-                None,
-                min(4 * self._calm_seconds, MAX_CALM_SECONDS),
-            )
+            self._repair_at = None
+            self._calm_seconds = min(4 * self._calm_seconds, MAX_CALM_SECONDS)
 
     async def _check(
         self, consumer: AIOKafkaConsumer, own: list[TopicPartition], urgent: bool

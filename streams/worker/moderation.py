@@ -43,12 +43,10 @@ class Moderation:
     def __init__(
         self, settings: Settings, pipeline: Pipeline, log_: DecisionLog, producer: Producer
     ) -> None:
-        self._settings, self._pipeline, self.log, self._producer = (
-            settings,
-            pipeline,
-            log_,
-            producer,
-        )
+        self._settings = settings
+        self._pipeline = pipeline
+        self.log = log_
+        self._producer = producer
         self._reader = RedisReader(settings)
         self.backlog = Backlog(BATCH_BYTES, 100 * BATCH_BYTES)
         self._unchecked: set[str] = set()

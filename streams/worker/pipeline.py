@@ -153,13 +153,11 @@ class Pipeline:
         chunks: list[Chunk],
         outcomes: list[Outcome],
     ) -> ScoredBatch:
-        output_records, samples, done = (
-            OutputRecords(
-                producer, self.codec, routes[0], routes[1], quotes=not self.batcher.scorer.hides
-            ),
-            [],
-            0,
+        output_records = OutputRecords(
+            producer, self.codec, routes[0], routes[1], quotes=not self.batcher.scorer.hides
         )
+        samples = []
+        done = 0
         for chunk in chunks:
             its_outcomes = outcomes[done : (done := done + len(chunk.records))]
             output_records.add(chunk, its_outcomes)

@@ -96,9 +96,8 @@ class Upkeep:
         self._settled_until = {name: at for name, at in self._settled_until.items() if at > now}
         for _, community in voted:
             self._scale_due.setdefault(community, self._settled_until.get(community, now))
-        for community in [name for name, at in self._scale_due.items() if at <= now][
-            :COMMUNITIES_AT_A_TIME
-        ]:
+        due = [name for name, at in self._scale_due.items() if at <= now]
+        for community in due[:COMMUNITIES_AT_A_TIME]:
             latest = await self._members(community, ["new"], SCALE_POSTS)
             scores = [tally.score for post in latest.values() if (tally := post.tally)]
             standing = float(await client.hget(self._votes.scales_key, community) or 0) or None

@@ -158,10 +158,8 @@ class Votes:
         more: Scored | None = None,
     ) -> Scored:
         community, born, ranking = post.event["community"], post.born, self._ranking
-        popularity, scale = (
-            (more or {}).get("popularity", post.prior["popularity"]),
-            scales.get(community, 1.0),
-        )
+        popularity = (more or {}).get("popularity", post.prior["popularity"])
+        scale = scales.get(community, 1.0)
         at = tally.at if tally else now
         change = {
             "id": post.event["id"],

@@ -44,12 +44,10 @@ def reference(events):
 
 def traffic(chance):
     """The topic grows as it goes, and a third of the ids have no keys."""
-    events, log, revisions, sent = (
-        [],
-        defaultdict(list),
-        defaultdict(int),
-        time.time() * 1000 - 10**6,
-    )
+    events = []
+    log = defaultdict(list)
+    revisions = defaultdict(int)
+    sent = time.time() * 1000 - 10**6
     for number in range(400):
         id_, partitions = chance.choice(IDS), 2 + number // 100
         event = {"id": id_, "community": chance.choice("abc"), "title": f"Title {number}"}

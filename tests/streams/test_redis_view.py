@@ -122,12 +122,10 @@ def test_a_demoted_primary_is_left_for_the_one_at_its_address(stack, tmp_path):
 
 class FakeWriter:
     def __init__(self, *answers):
-        self.answers, self.calls, self.available, self.gap = (
-            list(answers),
-            [],
-            True,
-            asyncio.Event(),
-        )
+        self.answers = list(answers)
+        self.calls = []
+        self.available = True
+        self.gap = asyncio.Event()
 
     async def write(self, parts):
         self.calls.append([part.offsets for part in parts])

@@ -31,10 +31,8 @@ class FramedReader:
 
     def unfetched(self, framed: Iterable[bytes]) -> list[bytes]:
         """Return the frames whose schemas `read` would have to wait for."""
-        frames, since = (
-            {each[:FRAME_BYTES] for each in framed},
-            time.monotonic() - ASK_AGAIN_SECONDS,
-        )
+        frames = {each[:FRAME_BYTES] for each in framed}
+        since = time.monotonic() - ASK_AGAIN_SECONDS
         return [
             frame
             for frame in frames - self._readers.keys()

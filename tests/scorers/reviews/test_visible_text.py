@@ -87,10 +87,8 @@ WORDS = f"{CLEAN} {SPOILER} {CLEAN}".split()
 @settings(max_examples=60)
 @given(st.lists(st.integers(0, len(WORDS) - 1), min_size=4, max_size=4, unique=True).map(sorted))
 def test_tags_anywhere_stay_well_formed_around_a_mask(reviews, dialect, places):
-    words, tags = (
-        WORDS.copy(),
-        ["<b>", "<i>", "</i>", "</b>"] if dialect == "html" else ["**", "_", "_", "**"],
-    )
+    words = WORDS.copy()
+    tags = ["<b>", "<i>", "</i>", "</b>"] if dialect == "html" else ["**", "_", "_", "**"]
     for number, (at, tag) in enumerate(zip(places, tags, strict=True)):
         words[at] = tag + words[at] if number < 2 else words[at] + tag
     result = masked(reviews, " ".join(words))["masked_text"]

@@ -49,10 +49,8 @@ def test_pieces_hold_every_token_in_order(posts, sizes, window):
 @given(st.lists(st.lists(st.integers(0, 25), min_size=1, max_size=9), min_size=1, max_size=4))
 def test_windows_hold_whole_pieces_of_one_document(posts, documents):
     texts = [" ".join(["a"] * size) for sizes in documents for size in sizes]
-    pieces, bounds = (
-        Pieces(posts.model.tokenizer, texts, 12),
-        [0, *np.cumsum(list(map(len, documents)))],
-    )
+    pieces = Pieces(posts.model.tokenizer, texts, 12)
+    bounds = [0, *np.cumsum(list(map(len, documents)))]
     windows = Windows(pieces, bounds, 20)
     feed, places = windows.feed(np.arange(len(windows.lengths)))
     assert feed["tokens"].shape[1] <= 20
