@@ -1,4 +1,4 @@
-"""Measure masking as it is served, on graded reviews, as prose and in each formatting.
+"""Measure masking as it is served, on graded reviews: as prose, formatted and written casually.
 
 python -m load_tests.masking --data DIR [--split dev] [--model NAME]
 """
@@ -26,6 +26,10 @@ def _wrapped(sentence: str) -> str:
     return textwrap.fill(sentence, 60, break_long_words=False, break_on_hyphens=False)
 
 
+def _casual(sentence: str) -> str:
+    return sentence.rstrip(".!?").lower() or sentence
+
+
 FORMATS: dict[str, Format] = {
     "prose": (str, " "),
     "paragraphs": (str, "\n\n"),
@@ -43,6 +47,14 @@ FORMATS: dict[str, Format] = {
     "link": ("[{}](https://example.com/a)".format, " "),
     "[b]": ("[b][color=red]{}[/color][/b]".format, " "),
     "[list]": ("[*]{}".format, ""),
+}
+CASUAL_STYLES: dict[str, Format] = {
+    "a line each": (_casual, "\n"),
+    "ellipses": (_casual, "... "),
+    "exclamations": (_casual, "!!! "),
+    "emoji": (_casual, " 😭 "),
+    "commas": (_casual, ", "),
+    "no stops": (_casual, " "),
 }
 
 
@@ -79,6 +91,7 @@ def figures(reviews: list[corpus.Event], found: np.ndarray) -> dict[str, float]:
         "precision": (grades[hidden > 0] > 0).mean(),
         "recall": hidden[grades > 0].mean(),
         "outcomes hidden": hidden[grades == 2].mean(),
+        "harmless sentences hidden": hidden[grades == 0].mean(),
         "clean reviews masked": (np.bincount(review_of, touched) > 0)[clean].mean(),
     }
     return {name: round(float(value), 3) for name, value in measured.items()}
@@ -93,6 +106,12 @@ def main(data: Path = Path(), split: str = "test", model: str = "default") -> No
     report.table(f"{len(reviews)} reviews, by threshold", rows)
 
     scorer = scorers.load("reviews", model, device="cpu")
+    rows = {
+        name: figures(reviews, by_sentence(scorer, reviews, form))
+        for name, form in CASUAL_STYLES.items()
+    }
+    report.table("in lower case, by what stands between sentences", rows)
+
     spoiling = [review for review in reviews if max(review["grades"])]
     spoilers = np.concatenate([review["grades"] for review in spoiling]) > 0
     counts = {

@@ -16,7 +16,7 @@ from tokenizers import Encoding, Tokenizer
 from model_store.bundle import Bundle
 from model_store.manifest import TOKENIZER, Calibration
 from scorers.runtime.batching import window_starts
-from scorers.text.sentences import split_sentences
+from scorers.text.sentences import split_sentences, with_full_stop
 
 CLS, SEP = 101, 102
 PLACEHOLDER = "[spoiler hidden]"
@@ -89,12 +89,10 @@ class PlainScorer:
         for text in texts:
             spans = split_sentences(text)
             encodings = self.tokenizer.encode_batch(
-                [text[a:b] for a, b in spans], add_special_tokens=False
+                [with_full_stop(text[a:b]) for a, b in spans], add_special_tokens=False
             )
             found.append([{"start": start, "end": end} for start, end in spans])
-            parts = [
-                (text, *pair) for pair in zip(found[-1], encodings, strict=True) if pair[1].ids
-            ]
+            parts = [(text, *pair) for pair in zip(found[-1], encodings, strict=True)]
             starts = window_starts([len(each.ids) for *_, each in parts], self.manifest.window - 2)
             windows += [parts[first:last] for first, last in pairwise([*starts, len(parts)])]
         # One window for each call is the fastest on one thread, since it needs no padding.
@@ -122,7 +120,7 @@ class PlainScorer:
                     {"start": start + w["start"], "end": start + w["end"], "weight": w["weight"]}
                     for w in top_words(text[start : part["end"]], encoding, weights)
                 ]
-        return [[part for part in parts if "spoiler" in part] for parts in found]
+        return found
 
     def reviews(self, reviews: list[dict]) -> list[dict]:
         texts = [review.pop("text") for review in reviews]

@@ -2,17 +2,21 @@
 
 import html
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 from scorers.text.edits import Edit, EditedText
 
 ZERO_WIDTH = "\u200b"
 WIDE_BRACKET = "［"
+STYLED = "\u2102-\u2134\u24b6-\u24e9\uff10-\uff19\uff21-\uff3a\uff41-\uff5a\U0001d400-\U0001d7ff"
+"""Where a site has no formatting, people get bold or wide letters from these parts of Unicode."""
+LOOK_ALIKES = f"{ZERO_WIDTH}{WIDE_BRACKET}{STYLED}"
 
 ENTITY = r"&(?:amp;)*+(?:\#\d{1,7}+;|\#[xX][0-9a-fA-F]{1,6}+;|[a-zA-Z]{2,8}+;|(?<=amp;))"
 BACKSLASHED = r"\\[!-%'-/:-@\[-`{-~]"
 ENTITIES = re.compile(ENTITY)
-ESCAPES = re.compile(f"{ENTITY}|{BACKSLASHED}|[{ZERO_WIDTH}{WIDE_BRACKET}]")
+ESCAPES = re.compile(f"{ENTITY}|{BACKSLASHED}|[{LOOK_ALIKES}]")
 
 
 def decoded(
@@ -38,4 +42,4 @@ def _character(escape: str) -> str:
         # Reddit's API encodes entities a second time.
         character = html.unescape(re.sub("^&(?:amp;)+", "&", escape))
         return character if len(character) == 1 else escape
-    return "[" if escape == WIDE_BRACKET else escape[1:]
+    return escape[1:] if escape[0] == "\\" else unicodedata.normalize("NFKC", escape)

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyromark
 
-from scorers.reviews.escapes import WIDE_BRACKET, ZERO_WIDTH
+from scorers.reviews.escapes import LOOK_ALIKES
 from scorers.reviews.html_tags import BLOCK_TAGS, html_tags
 from scorers.text.edits import Edit, EditedText
 from scorers.text.punctuation import punctuation
@@ -36,7 +36,7 @@ LINE_END = re.compile(r"\r\n?|\n")
 REPEATS = re.compile(r"(([^\w\s])\2{19})\2++")
 """A longer run of one mark says no more, and would cost a token for each."""
 
-MAY_BE_FORMATTED = re.compile(rf"[&\\<\[*_`~\r\n{BREAK}{ZERO_WIDTH}{WIDE_BRACKET}]")
+MAY_BE_FORMATTED = re.compile(rf"[&\\<\[*_`~\r\n{BREAK}{LOOK_ALIKES}]")
 
 MARKDOWN = pyromark.Markdown(options=pyromark.Options.ENABLE_STRIKETHROUGH)
 INLINE_MARKDOWN = re.compile(r"[*_`]|~~|\]\(")

@@ -8,7 +8,7 @@ from functools import cached_property
 from scorers.reviews.escapes import decoded
 from scorers.reviews.formatting import BREAK, Pair, is_plain, read_formatting
 from scorers.text.edits import Edit, EditedText
-from scorers.text.sentences import hard_wraps
+from scorers.text.hard_wraps import hard_wraps
 from scorers.text.spans import Span
 
 

@@ -81,11 +81,8 @@ class Pieces(TokenRows):
 class Windows(TokenRows):
     """Packs each document's consecutive pieces into rows of about equal length."""
 
-    NO_TOKENS = -30.0
-    """The logit of a piece in which the tokenizer found nothing."""
-
     def __init__(self, pieces: Pieces, documents: Sequence[int], window: int) -> None:
-        """`documents` holds the bounds of each document's texts."""
+        """`documents` holds the bounds of each document's texts. Each has at least its stop."""
         self.pieces, sizes = pieces, (pieces.lengths - 2).tolist()
         bounds = np.append(pieces.first_of_text, len(sizes))[list(documents)].tolist()
         self.first_pieces = [
@@ -111,15 +108,13 @@ class Windows(TokenRows):
 
     def by_piece(self, token_features: Floats) -> Floats:
         """Every token carries its piece's features, so the first one stands for them all."""
-        features = token_features[self.pieces.starts]
-        features[self.pieces.lengths == 2] = self.NO_TOKENS
-        return features
+        return token_features[self.pieces.starts]
 
 
 def window_starts(sizes: list[int], room: int) -> Iterator[int]:
     left, filled, target = sum(sizes), 0, 0.0
     for at, size in enumerate(sizes):
-        if not at or (size and filled and (filled + size > room or filled + size / 2 > target)):
+        if not at or filled + size > room or filled + size / 2 > target:
             yield at
             filled, target = 0, left / max(-(-left // room), 1)
         filled += size

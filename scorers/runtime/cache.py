@@ -8,7 +8,7 @@ import orjson
 
 from scorers.runtime.model import Model
 
-CACHE_FORMAT = 3
+CACHE_FORMAT = 4
 """Part of each key. Raise it when splitting, or what a scorer keeps, changes."""
 
 Input = TypeVar("Input")

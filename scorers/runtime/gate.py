@@ -24,6 +24,5 @@ class GateSession(SmallSession):
             stop_if_abandoned()
             rows, places = pieces.rows(batch)
             by_piece[batch], attention[places] = self.run(tokens=rows)
-        has_tokens = pieces.lengths > 2
-        features[pieces.starts[has_tokens]] = by_piece[has_tokens]
+        features[pieces.starts] = by_piece
         return np.flatnonzero(windows.priorities(by_piece[:, 0]) >= self._cutoff)

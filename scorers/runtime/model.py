@@ -23,6 +23,7 @@ from scorers.runtime.metadata_inputs import Metadata, MetadataEncoder
 from scorers.runtime.session import Feed, Outputs, SmallSession, is_small
 from scorers.runtime.tokenizers.loading import open_tokenizer
 from scorers.runtime.tokenizers.tokens import Floats, Tokens
+from scorers.text.sentences import with_full_stop
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,9 @@ class Model:
         return outputs
 
     def tokenize(self, texts: list[str]) -> Pieces:
-        return Pieces(self.tokenizer, texts, self.manifest.sentence_tokens or self.manifest.window)
+        if most := self.manifest.sentence_tokens:
+            return Pieces(self.tokenizer, list(map(with_full_stop, texts)), most)
+        return Pieces(self.tokenizer, texts, self.manifest.window)
 
     def read(self, pieces: Pieces, metadata: Metadata, documents: Sequence[int] = ()) -> Readings:
         """Read each text. One that was cut into pieces gets the features of its highest.

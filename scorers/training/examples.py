@@ -11,6 +11,7 @@ from scorers.runtime.batching import Budget, Pieces, Windows, plan_batches
 from scorers.runtime.metadata_inputs import Metadata, MetadataEncoder
 from scorers.runtime.session import Feed
 from scorers.runtime.tokenizers.tokens import Floats, Ints, Tokenizer
+from scorers.text.sentences import with_full_stop
 
 WINDOW = 128
 PACKED_WINDOW = 192
@@ -63,7 +64,7 @@ class WindowExamples(Examples):
     """A row of input is a window of one document's sentences."""
 
     def __init__(self, table: pd.DataFrame, tokenizer: Tokenizer) -> None:
-        super().__init__(table, tokenizer)
+        super().__init__(with_full_stops(table), tokenizer)
         self.windows = Windows(self.pieces, document_bounds(table), PACKED_WINDOW)
         self.lengths = self.windows.lengths
 
@@ -78,6 +79,10 @@ class WindowExamples(Examples):
             feed, places = self.windows.feed(batch)
             by_token[places] = run(network, feed)[0].cpu().numpy()
         return self.pieces.highest(self.windows.by_piece(by_token))
+
+
+def with_full_stops(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(text=table.text.map(with_full_stop))
 
 
 def run(network: nn.Module, feed: Feed) -> tuple[Tensor, Tensor]:

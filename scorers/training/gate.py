@@ -16,7 +16,7 @@ from model_store.manifest import Gate, Manifest
 from scorers.runtime.model import calibrated
 from scorers.runtime.tokenizers.tokens import Floats, Ints
 from scorers.training import loop
-from scorers.training.examples import LABELS, Examples, WindowExamples, run
+from scorers.training.examples import LABELS, Examples, WindowExamples, run, with_full_stops
 from scorers.training.export import parameters
 from scorers.training.job import TrainingJob
 from scorers.training.loop import Schedule
@@ -56,7 +56,7 @@ def trained_gate(
 
 def alone(rows: pd.DataFrame, like: Examples) -> Examples:
     """Prepare sentences as the gate reads them."""
-    return Examples(rows, like.pieces.tokenizer)
+    return Examples(with_full_stops(rows), like.pieces.tokenizer)
 
 
 def _fit(

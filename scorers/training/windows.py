@@ -39,7 +39,7 @@ FROM_TEACHER = Schedule(epochs=3, batch_size=24_576, learning_rate=2e-4)
 ALONE_SHARE = 0.2
 """Without a teacher, this share of the sentences is also shown with no context."""
 ROUGH_SHARE = 0.15
-ROUGH_FORMS = ["{bare}", "- {text}", "**{text}**", '"{text}"', "{bare} 😭"]
+ROUGH_FORMS = ["- {text}", "**{text}**", '"{text}"', "{bare} 😭"]
 POOLING = "pooling.safetensors"
 TAUGHT = ["teacher", "teacher_outcome"]
 

@@ -53,11 +53,37 @@ def test_the_last_of_5000_sentences_is_scored(reviews):
 
 
 def test_the_end_of_an_endless_sentence_is_scored(reviews):
-    filler = "the writing is lovely and I recommend it and " * 100
-    ending = "it turns out that her father is the killer and he dies and " * 10
+    filler = "the writing is lovely and the jokes are good and " * 100
+    ending = "her father turns out to be the killer and dies and " * 10
     [before], [after] = (score(reviews, text)["sentences"] for text in (filler, filler + ending))
     assert (before["masked"], after["masked"]) == (False, True)
     assert after["attention"][0]["start"] > len(filler) - 100
+
+
+TOLD = [
+    "the soundtrack is gorgeous",
+    "at the end her father turns out to be the killer",
+    "go and see this one on a big screen",
+]
+
+
+@pytest.mark.parametrize("between", ["\n", "... ", "…", "!!! ", " 😭 ", "❤️ ", " :) "])
+def test_in_a_casual_review_only_the_spoiler_is_hidden(reviews, between):
+    before, _, after = score(reviews, between.join(TOLD))["masked_text"].partition(PLACEHOLDER)
+    assert (before, after.strip()) == (TOLD[0] + between, TOLD[2])
+
+
+def test_a_sentence_scores_the_same_without_its_full_stop(reviews):
+    bare, stopped = (score(reviews, f"{end}\n".join(TOLD) + end) for end in ("", "."))
+    assert [p["spoiler"] for p in bare["sentences"]] == [p["spoiler"] for p in stopped["sentences"]]
+
+
+@pytest.mark.parametrize("small_a", "𝐚𝙖𝓪ａⓐ")
+def test_styled_letters_are_read_as_plain_ones(reviews, small_a):
+    styled = {ord("a") + n: ord(small_a) + n for n in range(26)}
+    result = score(reviews, f"{CLEAN} {SPOILER}".translate(styled))
+    assert result["masked_text"] == f"{CLEAN.translate(styled)} {PLACEHOLDER}"
+    assert result["spoiler"] == score(reviews, f"{CLEAN} {SPOILER}")["spoiler"]
 
 
 def test_too_many_sentences_are_refused_alone(reviews):
@@ -105,7 +131,6 @@ def test_the_parts_account_for_the_whole_text(reviews, text):
     [
         ("В конце он умирает.", "script"),
         ("他最后死了。", "script"),
-        ("𝐡𝐞 𝐝𝐢𝐞𝐬", "script"),
         ("Al final el padre muere en la guerra.", "language"),
         ("Am Ende stirbt der Vater, und das ist sehr traurig.", "language"),
         ("hedies" * 20, "word_length"),

@@ -45,10 +45,22 @@ def test_a_hard_wrap_ends_no_sentence(width, newline):
     assert seen(newline.join(textwrap.wrap(" ".join(sentences), width))) == sentences
 
 
+def test_a_hard_wrap_is_seen_without_capitals_or_stops():
+    words = re.sub(r"[.,]", "", f"{CLEAN} {SPOILER}").lower()
+    assert seen(textwrap.fill(words, 45)) == [words]
+
+
 @pytest.mark.parametrize(
     ("text", "sentences"),
     [
         ("Good book\nBad ending", ["Good book", "Bad ending"]),
+        (
+            "I could not sleep after that last episode\nOne of the greats",
+            ["I could not sleep after that last episode", "One of the greats"],
+        ),
+        ("good art\nbad ending\nbuy it", ["good art", "bad ending", "buy it"]),
+        ("the killer is\nthe butler", ["the killer is the butler"]),
+        ("I liked \nDune\n more than this.", ["I liked", "Dune more than this."]),
         ("pros:\n- good\n- short\n• cheap", ["pros:", "good", "short", "cheap"]),
         ("# Verdict\nread it", ["Verdict", "read it"]),
         ("good<br>short<div>cheap</div>[quote]old[/quote]", ["good", "short", "cheap", "old"]),

@@ -46,7 +46,7 @@ def test_pieces_hold_every_token_in_order(posts, sizes, window):
         )
 
 
-@given(st.lists(st.lists(st.integers(0, 25), min_size=1, max_size=9), min_size=1, max_size=4))
+@given(st.lists(st.lists(st.integers(1, 25), min_size=1, max_size=9), min_size=1, max_size=4))
 def test_windows_hold_whole_pieces_of_one_document(posts, documents):
     texts = [" ".join(["a"] * size) for sizes in documents for size in sizes]
     pieces = Pieces(posts.model.tokenizer, texts, 12)
