@@ -23,7 +23,9 @@ from scorers.text.spans import Span, alternating, merged, overlaps, trimmed, wit
 OUTSIDE_BMP = re.compile("[\U00010000-\U0010ffff]")
 BARE_TAG = re.compile(r"[*_~`]++|!?\[|</?\w++>|\[/?\w++\]")
 """It has no address or label, so showing it gives nothing away."""
-SPOILER, SCOPE = map(itemgetter, map(Sentence._fields.index, ["spoiler", "out_of_scope"]))
+START, END, SPOILER, SCOPE = (
+    itemgetter(Sentence._fields.index(name)) for name in ("start", "end", "spoiler", "out_of_scope")
+)
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,20 @@ class Masking:
         sentences: list[Sentence],
         policy: Policy,
         corrections: Corrections | None = None,
+        will_reread: bool = False,
     ) -> None:
+        """With `will_reread`, the words beside an author's mark wait for `reread` to judge them."""
         self._marked, self._sentences, self._policy = marked, sentences, policy
         self._corrections = corrections
         self._remnants: dict[Span, Sentence] = {}
+        # Such a score may be all due to the marked words, as in "In season 2, >!he dies!<".
+        self._partly_marked = {
+            each.start
+            for each in (sentences if will_reread and marked.hidden else ())
+            if overlaps(marked.hidden, each.start, each.end)
+            and self._masked_by(each, is_marked=False) == "model"
+        }
+        self._first_remainder: list[Sentence] = []
         self._decide()
 
     def remainder(self) -> VisibleText:
@@ -75,8 +87,16 @@ class Masking:
         edits = [(span, "") for span in syntax if not overlaps(masks, *span)]
         return VisibleText(self._marked.text, sorted(edits + [(span, BREAK) for span in masks]))
 
-    def hide_more(self, remaining: list[Sentence]) -> bool:
-        """Hide what the model flags in the remainder, unless a moderator has shown it."""
+    def needs(self, results: list[Result]) -> bool:
+        """Return whether these scores of the remainder could change anything."""
+        return bool(self._partly_marked) or not self._policy.shows_all(results)
+
+    def reread(self, remaining: list[Sentence]) -> bool:
+        """Hide what the model flags in the remainder, unless a moderator has shown it.
+
+        Returns whether there was any.
+        """
+        self._first_remainder = self._first_remainder or remaining
         shown = [
             (each.start, each.end)
             for each in self._sentences
@@ -89,9 +109,8 @@ class Masking:
             and not overlaps(shown, *(span := (each.start, each.end)))
             and span not in self._remnants
         }
-        if flagged:
-            self._remnants |= flagged
-            self._decide()
+        self._remnants |= flagged
+        self._decide()
         return bool(flagged)
 
     def _decide(self) -> None:
@@ -124,16 +143,15 @@ class Masking:
         return masks
 
     def _cut(self) -> Iterator[Part]:
-        """Cut the sentences where a mark opens or closes. A part has its sentence's score."""
+        """Cut the sentences where a mark opens or closes."""
         text, sentences = self._marked.text, self._sentences
-        starts, ends = [each.start for each in sentences], [each.end for each in sentences]
         hides_all = self._corrections and self._corrections.hides_all
         hidden = merged([*self._marked.hidden, *self._remnants])
         for (start, end), is_marked in alternating(hidden, 0, len(text)):
             if remnant := self._remnants.get((start, end)):
                 yield Part(start, end, self._policy.masked_by(remnant), remnant)
                 continue
-            inside = sentences[bisect_right(ends, start) : bisect_left(starts, end)]
+            inside = _overlapping(sentences, start, end)
             if is_marked or hides_all:
                 # The formatting between the sentences is hidden with them.
                 inside = inside or [Sentence(start, end, 0.0, 0.0, None, [], "")]
@@ -141,8 +159,18 @@ class Masking:
             else:
                 spans = [(max(each.start, start), min(each.end, end)) for each in inside]
             for stretch, sentence in zip(spans, inside, strict=True):
+                if not is_marked and sentence.start in self._partly_marked:
+                    sentence = self._with_own_scores(sentence, *stretch)
                 for span in trimmed(text, [stretch]):
                     yield Part(*span, self._masked_by(sentence, is_marked), sentence)
+
+    def _with_own_scores(self, sentence: Sentence, start: int, end: int) -> Sentence:
+        """Score a stretch of the sentence as it reads without the rest."""
+        own = _overlapping(self._first_remainder, start, end)
+        outcome = max((each.outcome or 0.0 for each in own), default=0.0)
+        return sentence._replace(
+            spoiler=max(map(SPOILER, own), default=0.0), outcome=sentence.outcome and outcome
+        )
 
     def _masked_by(self, sentence: Sentence, is_marked: bool) -> MaskedBy | None:
         verdict = self._corrections.verdict(sentence.text) if self._corrections else "clear"
@@ -159,6 +187,12 @@ class Masking:
             if part.masked_by:
                 written |= {"masked": True, "masked_by": part.masked_by}
         return found | ({"correction": self._corrections.number} if self._corrections else {})
+
+
+def _overlapping(sentences: list[Sentence], start: int, end: int) -> list[Sentence]:
+    return sentences[
+        bisect_right(sentences, start, key=END) : bisect_left(sentences, end, key=START)
+    ]
 
 
 def scored_fields(marked: Marked, parts: list[Result], masks: list[Span], policy: Policy) -> Scored:

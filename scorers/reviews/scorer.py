@@ -56,7 +56,8 @@ class ReviewScorer(Scorer[Review]):
             is_plain = marked.visible.is_as_received and not (marked.hidden or corrections)
             if not (is_plain and self.policy.shows_all(results)):
                 sentences = as_received(marked.visible, results)
-                maskings[at] = Masking(marked, sentences, self.policy, corrections)
+                will_reread = len(marked.text) <= MAX_REREAD_CHARACTERS
+                maskings[at] = Masking(marked, sentences, self.policy, corrections, will_reread)
         self._look_again(maskings, events)
         fields = (
             maskings[at].fields() if at in maskings else scored_fields(*look, [], self.policy)
@@ -81,8 +82,8 @@ class ReviewScorer(Scorer[Review]):
             unsettled = [
                 at
                 for at, visible, results in zip(unsettled, texts, scores, strict=True)
-                if not self.policy.shows_all(results)
-                and maskings[at].hide_more(as_received(visible, results))
+                if maskings[at].needs(results)
+                and maskings[at].reread(as_received(visible, results))
             ]
 
 

@@ -46,6 +46,19 @@ def test_what_the_author_marked_is_hidden_and_the_marks_do_not_move_the_score(re
     assert marked["spoiler"] == score(reviews, CLEAN)["spoiler"]
 
 
+def test_the_words_beside_a_mark_are_judged_without_the_marked_ones(reviews):
+    result = score(reviews, "Spoiler for season 2: >!her father is the killer, and he dies!<.")
+    assert result["masked_text"] == f"Spoiler for season 2: {PLACEHOLDER}."
+    label, marked, _ = result["sentences"]
+    assert 0 < label["outcome"] <= label["spoiler"] < result["threshold"] <= marked["spoiler"]
+    assert "killer" not in score(reviews, SPOILER.replace("her", ">!her!<", 1))["masked_text"]
+
+
+def test_a_review_too_long_to_reread_hides_the_words_beside_a_mark(reviews, monkeypatch):
+    monkeypatch.setattr("scorers.reviews.scorer.MAX_REREAD_CHARACTERS", 10)
+    assert score(reviews, SPOILER.replace("her", ">!her!<", 1))["masked_text"] == PLACEHOLDER
+
+
 def test_the_last_of_5000_sentences_is_scored(reviews):
     result = score(reviews, "I liked it. " * 4999 + SPOILER)
     assert len(result["sentences"]) == 5000
