@@ -9,7 +9,7 @@ from scorers.text.clauses import dangles
 from scorers.text.sentences import LINE
 from scorers.text.spans import Span
 
-SINGLE_BREAK = re.compile(r"(?<=[^\r\n])(?:\r\n|\r|\n)(?=[^\r\n])")
+SINGLE_BREAK = re.compile(r"(?:\r\n|\r|\n)[^\r\n]")
 CONTINUATION = re.compile(r"""[ \t]*+([\w"'“‘(]\S*+)""")
 SENTENCE_END = re.compile(r"""[.!?…:]["'”’)]*\Z""")
 ABBREVIATION = re.compile(r"\b(?:[A-HJ-Z]|Mrs?|Ms|Dr|St|Prof)\.\Z")
@@ -27,11 +27,10 @@ class LineBreak(NamedTuple):
 
 
 def hard_wraps(text: str) -> Iterator[Span]:
-    single = {found.start() for found in SINGLE_BREAK.finditer(text)}
     paragraph: list[Span] = []
     for line in LINE.finditer(text):
         paragraph.append(line.span())
-        if not (line.end() in single and line[0].strip()):
+        if not (SINGLE_BREAK.match(text, line.end()) and line[0].strip()):
             yield from _wraps_in(text, paragraph) if len(paragraph) > 1 else ()
             paragraph = []
 

@@ -1,9 +1,11 @@
 """Cut the run-on sentences of casual writing, so that one spoiler does not hide a whole review."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from scorers.text.clauses import DANGLING, OPENERS, dangles
+from scorers.text.spans import Span
 
 MIN_CHARACTERS = 20
 """A shorter piece stays with its neighbour, which it may complete: "guess who did it... Snape"."""
@@ -32,7 +34,16 @@ PAUSES = [
 """The surest come first. The first finds the ends that sentencex skips in quotes and brackets."""
 
 
-def run_on_cuts(text: str, start: int, end: int) -> Iterator[int]:
+def cut_run_ons(text: str, sentences: Iterable[Span]) -> Iterator[Span]:
+    for start, end in sentences:
+        # Most sentences have nothing to cut, and this tells so in one call.
+        if end - start > RUN_ON_CHARACTERS or CASUAL_END.search(text, start + MIN_CHARACTERS, end):
+            yield from pairwise([start, *_cuts(text, start, end), end])
+        else:
+            yield start, end
+
+
+def _cuts(text: str, start: int, end: int) -> Iterator[int]:
     """Yield the places inside a sentence where another begins."""
     for mark in CASUAL_END.finditer(text, start + MIN_CHARACTERS, end):
         shorter = min(mark.start() - start, end - mark.end())

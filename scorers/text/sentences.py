@@ -6,7 +6,7 @@ from itertools import accumulate, chain, pairwise
 
 import sentencex
 
-from scorers.text.run_ons import run_on_cuts
+from scorers.text.run_ons import cut_run_ons
 from scorers.text.spans import Span, trimmed
 
 LINE = re.compile(r"[^\r\n]+")
@@ -25,21 +25,14 @@ def split_sentences(text: str) -> list[Span]:
 
 def iter_sentences(text: str) -> Iterator[Span]:
     if "\n" not in text and "\r" not in text:
-        return trimmed(text, pairwise(_bounds_with_run_ons(text, 0, len(text))))
-    lines = (pairwise(_bounds_with_run_ons(text, *line.span())) for line in LINE.finditer(text))
-    return trimmed(text, chain.from_iterable(lines))
+        return trimmed(text, cut_run_ons(text, pairwise(_bounds(text, 0, len(text)))))
+    lines = (pairwise(_bounds(text, *line.span())) for line in LINE.finditer(text))
+    return trimmed(text, cut_run_ons(text, chain.from_iterable(lines)))
 
 
 def with_full_stop(sentence: str) -> str:
     """Close a sentence for a model that reads several at once, and sees only stops between them."""
     return sentence if sentence.endswith(ENDINGS) else f"{sentence}."
-
-
-def _bounds_with_run_ons(text: str, start: int, end: int) -> Iterator[int]:
-    for first, last in pairwise(_bounds(text, start, end)):
-        yield first
-        yield from run_on_cuts(text, first, last)
-    yield end
 
 
 def _bounds(text: str, start: int, end: int) -> Iterator[int]:
