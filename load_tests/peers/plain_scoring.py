@@ -35,7 +35,7 @@ def top_words(text: str, encoding: Encoding, attention: Sequence[float]) -> list
     for word, (start, end), weight in zip(
         encoding.word_ids, encoding.offsets, attention, strict=False
     ):
-        if word is not None and text[start].isalnum():
+        if word is not None and text[start : start + 1].isalnum():
             weights[word] += weight
             spans[word] = spans.get(word, (start,))[0], end
     total = sum(weights.values()) or 1
