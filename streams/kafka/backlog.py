@@ -44,6 +44,10 @@ class Backlog:
     def is_full(self) -> bool:
         return self.waiting.size >= self._full_bytes
 
+    @property
+    def undelivered(self) -> int:
+        return sum(len(chunk.records) for chunk in self.outstanding)
+
     def add(self, tp: TopicPartition, records: list[Record], topic_id: str | None = None) -> Chunk:
         """Queue the records in chunks, and return the last chunk."""
         sizes = record_sizes(records)

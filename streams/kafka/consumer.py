@@ -29,6 +29,8 @@ FETCH_BYTES = 8_000_000
 FETCH_WAIT_MS = 100
 """A broker answers one fetch at a time, so a long wait on idle partitions stalls the busy ones."""
 MAX_BACKLOG_BYTES = 32_000_000
+BEHIND_RECORDS, BEHIND_PAUSE_SECONDS = 600, 0.01
+"""A worker that is behind fetches less often. Small fetches would take the CPU that it lacks."""
 SESSION_MS = 6000
 """A killed worker keeps its partitions this long. Brokers allow no less by default."""
 MAX_POLL_INTERVAL_MS = 300_000
@@ -125,6 +127,8 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
                     self._pause_if_full(tp)
                 for backlog, chunk in newest.items():
                     await notify(backlog, chunk)
+                if any(backlog.undelivered >= BEHIND_RECORDS for backlog in newest):
+                    await asyncio.sleep(BEHIND_PAUSE_SECONDS)
 
     def _pause_if_full(self, tp: TopicPartition) -> None:
         """Pausing drops a fetch that is under way, so each partition may first deliver one."""
@@ -250,10 +254,7 @@ class Consumer(ConsumerRebalanceListener):  # type: ignore[misc]
             for tp in self._client.assignment() & self._fetched_to.keys()
             if tp.topic == topic
         )
-        chunks = (
-            chunk for backlog in self._backlogs.get(topic, ()) for chunk in backlog.outstanding
-        )
-        return unfetched + sum(len(chunk.records) for chunk in chunks)
+        return unfetched + sum(backlog.undelivered for backlog in self._backlogs.get(topic, ()))
 
     def silent_seconds(self) -> float:
         """Return how long the group's broker, or a partition's leader, has not answered."""
