@@ -39,6 +39,7 @@ AWKWARD: dict[str, Callable[[int], str]] = {
     "only spaces and a word": lambda size: " " * size + "a",
     "combining marks": lambda size: "a" + "\u0301" * size,
     "exclamation marks": _repeating("!"),
+    "emoji": _drawn("😭😂🔥"),
     "hard-wrapped lines": _repeating("a b\n"),
     "nested tags": lambda size: "<b>" * (size // 7) + "He dies." + "</b>" * (size // 7),
     "emphasis": _repeating("*a* "),

@@ -87,7 +87,7 @@ class Masking:
         edits = [(span, "") for span in syntax if not overlaps(masks, *span)]
         return VisibleText(self._marked.text, sorted(edits + [(span, BREAK) for span in masks]))
 
-    def needs(self, results: list[Result]) -> bool:
+    def may_change_with(self, results: list[Result]) -> bool:
         """Return whether these scores of the remainder could change anything."""
         return bool(self._partly_marked) or not self._policy.shows_all(results)
 

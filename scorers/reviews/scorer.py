@@ -82,7 +82,7 @@ class ReviewScorer(Scorer[Review]):
             unsettled = [
                 at
                 for at, visible, results in zip(unsettled, texts, scores, strict=True)
-                if maskings[at].needs(results)
+                if maskings[at].may_change_with(results)
                 and maskings[at].reread(as_received(visible, results))
             ]
 

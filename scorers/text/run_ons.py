@@ -13,15 +13,16 @@ RUN_ON_CHARACTERS = 400
 """Cutting the shorter sentences of ordinary prose at their pauses lets parts of spoilers out."""
 PIECE_CHARACTERS = range(40, 250)
 
-EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
+EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff\ufe0f\u200d"
+END_MARKS = f".!?…{EMOJI}"
 OPENER = rf"(?i:{'|'.join(sorted(OPENERS))})\b"
 CASUAL_END = re.compile(
-    rf"""[.!?…:{EMOJI}]
+    rf"""[:{END_MARKS}] (?<![{END_MARKS}].)  # only a run's first mark, or the cost is quadratic
          (?: (?<![.!?:])                    # an emoji or an ellipsis
            | (?<=:) -? [()D]++ (?=\s)       # a smiley
            | (?<!:) (?=[.!?…])              # two or more stops
            | (?<=[a-z]{{2}}[.!?]) (?=(?:{"|".join(sorted(OPENERS | DANGLING))})[ ,'’]) )
-         [.!?…{EMOJI}\ufe0f\u200d]*+ ["”’)]*+ \s*+ (?=["“‘(]?\w)""",
+         [{END_MARKS}]*+ ["”’)]*+ \s*+ (?=["“‘(]?\w)""",
     re.VERBOSE,
 )
 PAUSES = [

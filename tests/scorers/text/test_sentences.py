@@ -60,6 +60,12 @@ def test_the_sentences_of_a_long_quotation_stand_alone():
     assert sentence in split(f"“{' '.join([sentence] * 10)}”")
 
 
+def test_a_wall_of_emoji_is_read_once():
+    """Reading it again from each emoji would outlast the tests' time limit."""
+    text = "the best book that I have ever read " + "😭😂" * 400_000
+    assert split_sentences(text) == [(0, len(text))]
+
+
 def test_each_line_of_a_list_stands_alone():
     assert split_sentences("- good\n- bad") == [(0, 6), (7, 12)]
 
